@@ -1,0 +1,1 @@
+workspace(name = "vm_profiler")

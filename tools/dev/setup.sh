@@ -1,0 +1,102 @@
+# shellcheck shell=bash
+# Finds or installs the compiler, the libraries, Bazel and the linters.
+
+bazel_version=$(cat .bazelversion)
+tool_directory=${XDG_CACHE_HOME:-$HOME/.cache}/vm_profiler
+conda_prefix=$tool_directory/bazel-$bazel_version
+
+say() { echo "dev: $*" >&2; }
+
+as_root() {
+  if [[ $EUID -eq 0 ]]; then
+    "$@"
+  elif command -v sudo >/dev/null; then
+    sudo "$@"
+  else
+    say "sudo is missing. Run this as root, then try again: $*"
+    exit 1
+  fi
+}
+
+need_packages() {
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian, so install the equivalents of these yourself: $*"
+    return
+  fi
+  local package missing=()
+  for package in "$@"; do
+    if [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) != installed ]]; then
+      missing+=("$package")
+    fi
+  done
+  [[ ${#missing[@]} -gt 0 ]] || return 0
+  say "installing missing packages: ${missing[*]}"
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+need_libraries() {
+  local packages=(g++ libasmjit-dev libcli11-dev libdw-dev libgmock-dev libgtest-dev libzydis-dev)
+  # Debian's Boost versions conflict with each other, and any of them will do.
+  [[ -e /usr/include/boost/lockfree/spsc_queue.hpp ]] || packages+=(libboost-dev)
+  need_packages "${packages[@]}" "$@"
+}
+
+# Installs Bazel and buildifier from conda-forge, unless the tool named by $1 is there already.
+need_conda_tool() {
+  [[ ! -x $conda_prefix/bin/$1 ]] || return 0
+  local installer
+  if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
+    cat >&2 <<EOF
+dev: Bazel ${bazel_version%%.*} and buildifier are not in Debian 12. Do one of these, then try again:
+  - Install micromamba (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)
+    or conda. This script then installs both tools in $conda_prefix.
+  - Download bazel-$bazel_version-linux-$(uname -m) from
+    https://github.com/bazelbuild/bazel/releases/tag/$bazel_version, make it executable and put it on
+    PATH as 'bazel'. For ./dev lint, do the same with 'buildifier' from
+    https://github.com/bazelbuild/buildtools/releases.
+EOF
+    exit 1
+  fi
+  say "installing Bazel $bazel_version and buildifier in $conda_prefix"
+  mkdir -p "$tool_directory"
+  "$installer" create -y -q -p "$conda_prefix" --override-channels -c conda-forge \
+    "bazel=$bazel_version" buildifier >&2
+}
+
+need_bazel() {
+  if [[ $(bazel --version 2>/dev/null) == "bazel ${bazel_version%%.*}."* ]]; then
+    bazel_command=(bazel)
+    return
+  fi
+  need_conda_tool bazel-real
+  # conda's own wrapper splits arguments at spaces.
+  bazel_command=(env "JAVA_HOME=$conda_prefix/lib/jvm" "$conda_prefix/bin/bazel-real")
+}
+
+need_build_tools() {
+  need_libraries bazel-rules-cc bazel-skylib
+  need_bazel
+}
+
+# The tests import unwind data that a second compiler and a second linker produced.
+need_test_tools() { need_packages clang-19 lld-19; }
+
+need_lint_tools() {
+  need_libraries clang-format-19 clang-tidy-19 git shellcheck
+  if ! buildifier=$(command -v buildifier); then
+    need_conda_tool buildifier
+    buildifier=$conda_prefix/bin/buildifier
+  fi
+  export buildifier
+}
+
+run_bazel() {
+  case ${1:-} in
+    aquery | build | coverage | cquery | fetch | info | query | run | test)
+      if [[ -d /usr/share/bazel/rules/cc ]]; then set -- "$1" --config=offline "${@:2}"; fi
+      ;;
+  esac
+  "${bazel_command[@]}" "$@"
+}
