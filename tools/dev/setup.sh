@@ -65,14 +65,22 @@ EOF
     "bazel=$bazel_version" buildifier >&2
 }
 
+# conda's own wrapper splits arguments at spaces. Its Bazel finds its libraries only when it is
+# unpacked in this very place.
+use_conda_bazel() {
+  bazel_command=(env "JAVA_HOME=$1/lib/jvm" "$1/bin/bazel-real" "--output_user_root=$1/share/bazel")
+}
+
 need_bazel() {
   if [[ $(bazel --version 2>/dev/null) == "bazel ${bazel_version%%.*}."* ]]; then
     bazel_command=(bazel)
+    local prefix
+    prefix=$(dirname "$(dirname "$(command -v bazel)")")
+    if [[ -x $prefix/bin/bazel-real && -d $prefix/conda-meta ]]; then use_conda_bazel "$prefix"; fi
     return
   fi
   need_conda_tool bazel-real
-  # conda's own wrapper splits arguments at spaces.
-  bazel_command=(env "JAVA_HOME=$conda_prefix/lib/jvm" "$conda_prefix/bin/bazel-real")
+  use_conda_bazel "$conda_prefix"
 }
 
 need_build_tools() {

@@ -1,0 +1,8 @@
+// Picks the description of the CPU that is being compiled for.
+#pragma once
+
+#if defined(__x86_64__)
+#include "codemap/cpu/x86_64.h"  // IWYU pragma: export
+#else
+#error "vm_profiler supports x86-64 only"
+#endif

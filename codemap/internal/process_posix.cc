@@ -1,0 +1,63 @@
+#include <pthread.h>
+
+#include <algorithm>
+#include <boost/intrusive/list.hpp>
+
+#include "codemap/internal/process.h"
+
+namespace vmp::internal {
+
+uintptr_t ThisThreadToken() { return static_cast<uintptr_t>(pthread_self()); }
+
+// Every ForkSafeMutex, in lock order.
+class ForkSafeMutexes {
+ public:
+  static ForkSafeMutexes& Get() {
+    // Never destroyed, since a program may fork while it exits.
+    static auto* const instance = new ForkSafeMutexes;
+    return *instance;
+  }
+
+  void Add(ForkSafeMutex& mutex) {
+    const std::lock_guard lock(list_mutex_);
+    const auto later = std::ranges::find_if(
+        list_, [&mutex](const ForkSafeMutex& other) { return other.rank_ > mutex.rank_; });
+    list_.insert(later, mutex);
+  }
+
+  void Remove(ForkSafeMutex& mutex) {
+    const std::lock_guard lock(list_mutex_);
+    list_.erase(list_.iterator_to(mutex));
+  }
+
+ private:
+  ForkSafeMutexes() {
+    pthread_atfork([] { Get().LockAll(); }, [] { Get().UnlockAll(/*in_child=*/false); },
+                   [] { Get().UnlockAll(/*in_child=*/true); });
+  }
+
+  void LockAll() {
+    list_mutex_.lock();
+    for (ForkSafeMutex& mutex : list_) mutex.lock();
+  }
+
+  void UnlockAll(bool in_child) {
+    std::for_each(list_.rbegin(), list_.rend(), [in_child](ForkSafeMutex& mutex) {
+      if (in_child) mutex.repair_child_();
+      mutex.unlock();
+    });
+    list_mutex_.unlock();
+  }
+
+  std::mutex list_mutex_;
+  boost::intrusive::list<ForkSafeMutex> list_;
+};
+
+ForkSafeMutex::ForkSafeMutex(Rank rank, std::function<void()> repair_child)
+    : rank_(rank), repair_child_(std::move(repair_child)) {
+  ForkSafeMutexes::Get().Add(*this);
+}
+
+ForkSafeMutex::~ForkSafeMutex() { ForkSafeMutexes::Get().Remove(*this); }
+
+}  // namespace vmp::internal

@@ -1,0 +1,154 @@
+#include "codemap/internal/range_tree.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace vmp::internal {
+
+// The contents of a node in the making, which may be too few or too many for one node.
+class RangeTree::Entries {
+ public:
+  explicit Entries(bool is_leaf) : is_leaf_(is_leaf) {}
+
+  size_t count() const { return count_; }
+  // The only child, if there is exactly one.
+  Node* OnlyChild() const { return !is_leaf_ && count_ == 1 ? targets_[0].child : nullptr; }
+
+  void Append(Address key, Target target) {
+    keys_[count_] = key;
+    targets_[count_++] = target;
+  }
+  void Append(const Node& node, size_t from, size_t to) {
+    Append(node.keys.data() + from, node.targets.data() + from, to - from);
+  }
+  void Append(const Entries& other) {
+    Append(other.keys_.data(), other.targets_.data(), other.count_);
+  }
+
+  // Builds as few equally full nodes as hold the entries, and appends them to `parent`.
+  void BuildNodesUnder(Entries& parent) const {
+    const size_t node_count = (count_ + kMaxEntries - 1) / kMaxEntries;
+    for (size_t i = 0; i < node_count; ++i) {
+      const size_t from = count_ * i / node_count;
+      auto* node = new Node;
+      node->is_leaf = is_leaf_;
+      node->count = count_ * (i + 1) / node_count - from;
+      std::copy_n(keys_.data() + from, node->count, node->keys.data());
+      std::copy_n(targets_.data() + from, node->count, node->targets.data());
+      parent.Append(node->keys[0], {.child = node});
+    }
+  }
+
+ private:
+  void Append(const Address* keys, const Target* targets, size_t count) {
+    std::copy_n(keys, count, keys_.data() + count_);
+    std::copy_n(targets, count, targets_.data() + count_);
+    count_ += count;
+  }
+
+  // At most a full node is merged with one that is too small.
+  static constexpr size_t kCapacity = kMaxEntries + kMinEntries;
+
+  bool is_leaf_;
+  size_t count_ = 0;
+  std::array<Address, kCapacity> keys_;
+  std::array<Target, kCapacity> targets_;
+};
+
+size_t RangeTree::Node::Rank(Address address) const {
+  return static_cast<size_t>(std::upper_bound(keys.data(), keys.data() + count, address) -
+                             keys.data());
+}
+
+RangeTree::~RangeTree() {
+  DeleteSubtree(draft_);
+  replaced_in_draft_.clear_and_dispose(std::default_delete<Node>());
+  unlinked_.clear_and_dispose(std::default_delete<Node>());
+}
+
+void RangeTree::DeleteSubtree(Node* node) {
+  if (node == nullptr) return;
+  if (!node->is_leaf) {
+    for (size_t i = 0; i < node->count; ++i) DeleteSubtree(node->targets[i].child);
+  }
+  delete node;
+}
+
+RangeTree::Entry RangeTree::Floor(const Node* node, Address address) {
+  while (node != nullptr) {
+    const size_t rank = node->Rank(address);
+    if (rank == 0) break;
+    if (node->is_leaf) return {node->keys[rank - 1], node->targets[rank - 1].region};
+    node = node->targets[rank - 1].child;
+  }
+  return {};
+}
+
+void RangeTree::Insert(Entry entry) { Edit(entry); }
+
+void RangeTree::Erase(Address start) { Edit({start, nullptr}); }
+
+// A change with a region inserts, and one without erases.
+void RangeTree::Edit(Entry change) {
+  Entries top(/*is_leaf=*/true);
+  if (draft_ == nullptr) {
+    top.Append(change.start, {.region = change.region});
+  } else {
+    top = Edited(*draft_, change);
+  }
+  while (top.count() > 0 && top.OnlyChild() == nullptr) {
+    Entries above(/*is_leaf=*/false);
+    top.BuildNodesUnder(above);
+    top = above;
+  }
+  draft_ = top.OnlyChild();
+}
+
+// Retires `node` and returns what it would hold after the change.
+RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
+  replaced_in_draft_.push_back(node);
+  const size_t rank = node.Rank(change.start);
+  Entries result(node.is_leaf);
+  if (node.is_leaf) {
+    const bool inserting = change.region != nullptr;
+    result.Append(node, 0, inserting ? rank : rank - 1);
+    if (inserting) result.Append(change.start, {.region = change.region});
+    result.Append(node, rank, node.count);
+    return result;
+  }
+
+  // The children from `first` to `last` are rebuilt from `below`.
+  size_t first = std::max<size_t>(rank, 1) - 1;
+  size_t last = first;
+  Entries below = Edited(*node.targets[first].child, change);
+  if (below.count() < kMinEntries) {
+    const bool merge_left = first > 0;
+    Node& sibling = *node.targets[merge_left ? --first : ++last].child;
+    replaced_in_draft_.push_back(sibling);
+    Entries merged(sibling.is_leaf);
+    if (merge_left) merged.Append(sibling, 0, sibling.count);
+    merged.Append(below);
+    if (!merge_left) merged.Append(sibling, 0, sibling.count);
+    below = merged;
+  }
+  result.Append(node, 0, first);
+  below.BuildNodesUnder(result);
+  result.Append(node, last + 1, node.count);
+  return result;
+}
+
+Epoch RangeTree::Publish(Epochs& epochs) {
+  published_.store(draft_);
+  const Epoch ended = epochs.Advance();
+  for (Node& node : replaced_in_draft_) node.unlinked_in = ended;
+  unlinked_.splice_after(unlinked_.last(), replaced_in_draft_);
+  return ended;
+}
+
+void RangeTree::Reclaim(Epoch oldest_pinned) {
+  while (!unlinked_.empty() && unlinked_.front().unlinked_in < oldest_pinned) {
+    unlinked_.pop_front_and_dispose(std::default_delete<Node>());
+  }
+}
+
+}  // namespace vmp::internal

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <boost/intrusive/slist.hpp>
+
+#include "codemap/address.h"
+#include "codemap/internal/epochs.h"
+
+namespace vmp::internal {
+
+struct RegionRecord;
+
+// Regions by start address: a B+ tree that copies the path to whatever it changes.
+//
+// Invariant: the keys and targets of a node never change once it is built. The writer edits a draft
+// and publishes it with one store, so a reader sees a whole old tree or a whole new one, even from
+// a signal that interrupted the writer. Replaced nodes stay allocated until Reclaim.
+class RangeTree {
+ public:
+  struct Entry {
+    Address start;
+    RegionRecord* region = nullptr;  // Null if there is no such entry.
+  };
+
+  RangeTree() = default;
+  RangeTree(const RangeTree&) = delete;
+  RangeTree& operator=(const RangeTree&) = delete;
+  ~RangeTree();
+
+  // The last published entry that starts at or before `address`. Async-signal-safe; the caller
+  // holds an epoch pin.
+  Entry Floor(Address address) const { return Floor(published_.load(), address); }
+
+  // The rest is for one writer at a time.
+  Entry DraftFloor(Address address) const { return Floor(draft_, address); }
+  // No entry may start at the same address.
+  void Insert(Entry entry);
+  // An entry must start at `start`.
+  void Erase(Address start);
+  // Returns the epoch in which the previous tree was unlinked.
+  Epoch Publish(Epochs& epochs);
+  // Frees the nodes that were unlinked before `oldest_pinned`.
+  void Reclaim(Epoch oldest_pinned);
+
+ private:
+  static constexpr size_t kMaxEntries = 32;
+  static constexpr size_t kMinEntries = kMaxEntries / 4;  // Except in the root.
+
+  struct Node;
+  union Target {
+    Node* child;
+    RegionRecord* region;
+  };
+  struct Node : boost::intrusive::slist_base_hook<> {
+    // How many keys are at or before `address`.
+    size_t Rank(Address address) const;
+
+    Epoch unlinked_in = Epoch::kNone;
+    bool is_leaf = true;
+    size_t count = 0;
+    std::array<Address, kMaxEntries> keys;  // In an inner node, the first key under each child.
+    std::array<Target, kMaxEntries> targets;
+  };
+  using NodeList = boost::intrusive::slist<Node, boost::intrusive::cache_last<true>>;
+  class Entries;
+
+  static Entry Floor(const Node* node, Address address);
+  static void DeleteSubtree(Node* node);
+  void Edit(Entry change);
+  Entries Edited(Node& node, Entry change);
+
+  std::atomic<const Node*> published_{nullptr};
+  Node* draft_ = nullptr;
+  NodeList replaced_in_draft_;
+  NodeList unlinked_;  // In ascending order of epoch.
+};
+
+}  // namespace vmp::internal

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "codemap/internal/packed_rule.h"
+
+namespace vmp::internal {
+
+// The inside of an UnwindTable. Immutable once built, so any thread or handler may read it.
+struct TableData {
+  // Async-signal-safe.
+  PackedRule Find(CodeOffset offset) const {
+    const auto after = std::upper_bound(starts.begin(), starts.end(), offset);
+    if (after == starts.begin()) return {};
+    return rules[static_cast<size_t>(after - starts.begin()) - 1];
+  }
+  UnwindRule Unpack(PackedRule rule) const {
+    return rule.is_common() ? rule.Unpack() : rare_rules[rule.rare_index()];
+  }
+  bool operator==(const TableData&) const = default;
+
+  size_t hash = 0;
+  std::vector<CodeOffset> starts;  // Ascending. rules[i] holds from starts[i] to starts[i + 1].
+  std::vector<PackedRule> rules;
+  std::vector<UnwindRule> rare_rules;
+  std::vector<std::vector<uint8_t>> expressions;
+};
+
+}  // namespace vmp::internal
