@@ -1,0 +1,53 @@
+// Everything here is async-signal-safe.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "codemap/address.h"
+#include "codemap/cpu.h"
+
+namespace vmp {
+
+// A frame's program counter, and those of its general registers that are known.
+class Registers {
+ public:
+  Address pc() const { return pc_; }
+  Address sp() const { return Address(values_[Raw(cpu::kStackPointer)]); }
+  std::optional<Address> Get(Register reg) const {
+    if ((known_ & Bit(reg)) == 0) return std::nullopt;
+    return Address(values_[Raw(reg)]);
+  }
+
+  void set_pc(Address pc) { pc_ = pc; }
+  // With no value, the register becomes unknown.
+  void Set(Register reg, std::optional<Address> value) {
+    values_[Raw(reg)] = value.value_or(Address()).value();
+    known_ = value ? known_ | Bit(reg) : known_ & ~Bit(reg);
+  }
+  // Forgets the registers that a call does not preserve.
+  void ForgetScratch() {
+    uint64_t preserved = Bit(cpu::kStackPointer);
+    for (const Register reg : cpu::kCalleeSaved) preserved |= Bit(reg);
+    known_ &= preserved;
+  }
+
+ private:
+  static constexpr uint64_t Bit(Register reg) { return uint64_t{1} << Raw(reg); }
+
+  Address pc_;
+  std::array<uintptr_t, cpu::kRegisterCount> values_{};
+  uint64_t known_ = 0;
+};
+
+// The state of a thread that was stopped between two instructions.
+struct Context {
+  Registers registers;
+  AddressRange signal_stack;  // The thread's alternate signal stack, if it has one.
+};
+
+// `ucontext` is the third argument of an SA_SIGINFO handler.
+Context ContextFromSignal(const void* ucontext);
+
+}  // namespace vmp

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "codemap/code_map.h"
+#include "codemap/internal/process.h"
+#include "vm_profiler/native/module.h"
+#include "vm_profiler/platform/loader.h"
+
+namespace vmp::internal {
+
+// The implementation of NativeModules. Any thread, but no signal handler.
+class ModuleTable {
+ public:
+  explicit ModuleTable(CodeMap& map) : map_(map) {}
+  ModuleTable(const ModuleTable&) = delete;
+  ModuleTable& operator=(const ModuleTable&) = delete;
+  ~ModuleTable();
+
+  // Returns the regions of unloaded modules whose addresses other code may have used since. Until
+  // this call, a walk took such code for the old module.
+  std::vector<RegionId> Refresh();
+
+  // Null if the region is not a module. An unloaded one stays for as long as the code map can
+  // describe it.
+  std::shared_ptr<const Module> Find(RegionId id);
+
+ private:
+  using Modules = std::map<RegionId, std::shared_ptr<const Module>>;
+
+  CodeMap& map_;
+  LoaderCounts seen_;
+  Modules loaded_;
+  Modules unloaded_;
+  ForkSafeMutex mutex_{ForkSafeMutex::Rank::kNativeModules};
+};
+
+}  // namespace vmp::internal

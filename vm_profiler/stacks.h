@@ -1,0 +1,194 @@
+// What a VM tells the walker about its stacks.
+//
+// Only the thread that is running on a stack changes it, and the walker reads it only while that
+// thread is stopped. Each change takes effect in one store, so a walk at any instruction sees the
+// state before it or after it. Everything is async-signal-safe, except where noted.
+//
+// Generated code may write these structures itself, so their layout is part of the ABI.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "codemap/address.h"
+#include "vm_profiler/platform/this_frame.h"
+
+namespace vmp {
+
+// Links a record to the one published before it. The seal lets the walker notice a record that was
+// abandoned and overwritten, where following `previous` could fault.
+template <typename Record>
+struct RecordLink {
+  void Set(const Record* to) {
+    previous = to;
+    seal = Address::Of(to).value() ^ Address::Of(this).value();
+  }
+
+  const Record* previous = nullptr;
+  uintptr_t seal = 0;  // `previous` xor the address of the record.
+};
+
+// One activation of an interpreter that is written in a compiled language. The record may live
+// anywhere, but must not move while it is published.
+struct InterpretedFrame {
+  RecordLink<InterpretedFrame> link;
+  // Any address in the machine frame that runs the activation. Several records may share one.
+  Address stack_address;
+  // The instruction being run, in a region of Tier::kInterpreted.
+  std::atomic<Address> position;
+  // For deoptimization: the activation carries on the nearest baseline or optimized frame beneath
+  // it, so a walk that meets this record marks that frame as replaced.
+  bool replaces_compiled_frame = false;
+};
+
+// The VM's last frame before it calls code that may be impossible to unwind. A walk that fails in
+// such code marks a gap, and goes on from here.
+struct ExitFrame {
+  RecordLink<ExitFrame> link;
+  // The frame's registers when the call returns.
+  Address return_address;
+  Address stack_pointer;
+  Address frame_pointer;
+};
+
+// One machine stack: a thread's own, or a coroutine's.
+struct Stack {
+  // What longjmp skips the undoing of. Save it before setjmp, and restore it after a jump.
+  struct Checkpoint {
+    const InterpretedFrame* interpreted_frames;
+    const ExitFrame* exit_frames;
+    uint32_t unwalkable_depth;
+  };
+  Checkpoint Save() const { return {interpreted_frames, exit_frames, unwalkable_depth}; }
+  void Restore(const Checkpoint& checkpoint) {
+    interpreted_frames.store(checkpoint.interpreted_frames, std::memory_order_release);
+    exit_frames.store(checkpoint.exit_frames, std::memory_order_release);
+    unwalkable_depth.store(checkpoint.unwalkable_depth, std::memory_order_release);
+  }
+
+  // Makes the calling function the root of this stack. For a coroutine's first function, when what
+  // calls it has no rule that says so, as with makecontext.
+  [[gnu::always_inline]] void MarkOutermostFrame() {
+    outermost_frame.store(internal::AddressInThisFrame(), std::memory_order_release);
+  }
+
+  AddressRange bounds;  // All readable. The walker reads no other memory through a rule.
+  std::atomic<const InterpretedFrame*> interpreted_frames{nullptr};  // Newest first.
+  std::atomic<const ExitFrame*> exit_frames{nullptr};                // Newest first.
+  std::atomic<Stack*> resumer{nullptr};
+  std::atomic<Address> outermost_frame{};
+  std::atomic<uint32_t> unwalkable_depth{0};
+};
+
+// The stacks that one thread is using.
+//
+// Invariant: the stack pointer is on the signal stack, or on a stack in the chain from current()
+// through each `resumer`. A coroutine joins the chain before the switch to it and leaves after the
+// switch back, so the stack pointer alone says which side of a switch the thread is on.
+struct ThreadStacks {
+  Stack& current() {
+    Stack* stack = coroutine.load(std::memory_order_acquire);
+    return stack != nullptr ? *stack : own;
+  }
+  const Stack& current() const { return const_cast<ThreadStacks*>(this)->current(); }
+
+  Stack own;
+  std::atomic<Stack*> coroutine{nullptr};
+};
+
+// The calling thread's stacks, which last until it exits. Not async-signal-safe: ask once on
+// entering the VM, and keep the reference where the interpreter and any handler can reach it.
+ThreadStacks& ThisThreadStacks();
+
+// Publishes an activation of the calling function, which must be running on `stack`.
+class ScopedInterpretedFrame {
+ public:
+  [[gnu::always_inline]] ScopedInterpretedFrame(Stack& stack, const void* position,
+                                                bool replaces_compiled_frame = false)
+      : stack_(stack),
+        record_{
+            {}, internal::AddressInThisFrame(), Address::Of(position), replaces_compiled_frame} {
+    record_.link.Set(stack.interpreted_frames.load(std::memory_order_relaxed));
+    stack.interpreted_frames.store(&record_, std::memory_order_release);
+  }
+  ScopedInterpretedFrame(const ScopedInterpretedFrame&) = delete;
+  ScopedInterpretedFrame& operator=(const ScopedInterpretedFrame&) = delete;
+  ~ScopedInterpretedFrame() {
+    stack_.interpreted_frames.store(record_.link.previous, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the record's memory is reused.
+  }
+
+  void set_position(const void* position) {
+    record_.position.store(Address::Of(position), std::memory_order_relaxed);
+  }
+
+ private:
+  Stack& stack_;
+  InterpretedFrame record_;
+};
+
+// Publishes the calling function, which must be running on `stack`, as an exit frame.
+class ScopedExitFrame {
+ public:
+  [[gnu::always_inline]] explicit ScopedExitFrame(Stack& stack) : stack_(stack) {
+    const internal::FramePoint here = internal::ThisFramePoint();
+    record_ = {{}, here.pc, here.sp, here.fp};
+    record_.link.Set(stack.exit_frames.load(std::memory_order_relaxed));
+    stack.exit_frames.store(&record_, std::memory_order_release);
+  }
+  ScopedExitFrame(const ScopedExitFrame&) = delete;
+  ScopedExitFrame& operator=(const ScopedExitFrame&) = delete;
+  ~ScopedExitFrame() {
+    stack_.exit_frames.store(record_.link.previous, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the record's memory is reused.
+  }
+
+ private:
+  Stack& stack_;
+  ExitFrame record_;
+};
+
+// Goes around a switch to `coroutine`, and ends once that has yielded or finished. A walk passes
+// from the coroutine to its resumer through a rule that leads there, or else from the coroutine's
+// root to the calling function.
+class ScopedResume {
+ public:
+  [[gnu::always_inline]] ScopedResume(ThreadStacks& thread, Stack& coroutine)
+      : thread_(thread),
+        outer_coroutine_(thread.coroutine.load(std::memory_order_relaxed)),
+        resumed_from_(thread.current()) {
+    coroutine.resumer.store(&thread.current(), std::memory_order_relaxed);
+    thread.coroutine.store(&coroutine, std::memory_order_release);
+  }
+  ScopedResume(const ScopedResume&) = delete;
+  ScopedResume& operator=(const ScopedResume&) = delete;
+  ~ScopedResume() {
+    thread_.coroutine.store(outer_coroutine_, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the coroutine can be freed.
+  }
+
+ private:
+  ThreadStacks& thread_;
+  Stack* outer_coroutine_;
+  ScopedExitFrame resumed_from_;
+};
+
+// For stretches that no rule can describe. A walk keeps the leaf, and ends with kNotWalkable.
+class ScopedNotWalkable {
+ public:
+  explicit ScopedNotWalkable(Stack& stack) : depth_(stack.unwalkable_depth) { Set(depth_ + 1); }
+  ScopedNotWalkable(const ScopedNotWalkable&) = delete;
+  ScopedNotWalkable& operator=(const ScopedNotWalkable&) = delete;
+  ~ScopedNotWalkable() { Set(depth_ - 1); }
+
+ private:
+  void Set(uint32_t depth) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    depth_.store(depth, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+
+  std::atomic<uint32_t>& depth_;
+};
+
+}  // namespace vmp

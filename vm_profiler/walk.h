@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "codemap/code_map.h"
+#include "vm_profiler/context.h"
+#include "vm_profiler/stacks.h"
+
+namespace vmp {
+
+inline constexpr size_t kDefaultMaxDepth = 1024;
+
+struct Frame {
+  enum class Kind : uint8_t {
+    kInterrupted,  // `address` is the instruction about to run.
+    kCaller,       // `address` is a return address, and `location` the byte before it, in the call.
+    kInterpreted,  // `address` is in bytecode. The machine frame that runs it comes later.
+  };
+  // How the walk got here from the frame before.
+  enum class Link : uint8_t {
+    kExact,
+    kGuessed,  // By the frame pointer, out of code with no rule. Frames may be missing or wrong.
+    kGap,      // From a record that the VM published. Frames are missing in between.
+  };
+
+  CodeLocation location;  // RegionId::kNone for an address that is in no region.
+  Address address;
+  Kind kind = Kind::kInterrupted;
+  Link link = Link::kExact;
+  bool replaced = false;  // Deoptimized: an interpreted frame above carries on its activation.
+};
+
+enum class WalkEnd : uint8_t {
+  kRoot,
+  kTooDeep,       // There were more frames than fit. The newest are kept.
+  kUnknownCode,   // No rule for an address.
+  kBadRule,       // A rule led outside the stack, or needed a register that was lost.
+  kUnknownStack,  // The stack pointer is on no declared stack.
+  kNotWalkable,   // Within a ScopedNotWalkable.
+  kBadRecord,     // A published InterpretedFrame was overwritten, or belongs to no frame.
+};
+
+// Such as "too deep". Async-signal-safe.
+std::string_view ToString(WalkEnd end);
+
+struct WalkResult {
+  size_t frame_count = 0;
+  WalkEnd end = WalkEnd::kRoot;
+  bool complete = false;  // It reached the root with no gap and no guess.
+};
+
+// Fills `frames` with a thread's stack, leaf first.
+//
+// Async-signal-safe, and needs under 2 KiB of stack. Call it in a signal handler, or from another
+// thread while the walked one is stopped. It changes nothing but `frames`, reads no code, and
+// cannot be made to fault by wrong rules or registers.
+WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
+                std::span<Frame> frames);
+
+}  // namespace vmp

@@ -1,0 +1,150 @@
+#include "vm_profiler/walk/step.h"
+
+#include "vm_profiler/walk/expression.h"
+
+namespace vmp::internal {
+namespace {
+
+using Outcome = StepResult::Outcome;
+using MaybeAddress = std::optional<Address>;
+
+MaybeAddress Plus(MaybeAddress base, int32_t offset) {
+  if (!base) return std::nullopt;
+  return *base + offset;
+}
+
+// A saved register that cannot be read is merely unknown: most are never needed.
+StepResult StepCommon(PackedRule rule, const StackMemory& memory, Registers& registers) {
+  const MaybeAddress cfa = Plus(registers.Get(rule.base()), rule.cfa_offset());
+  const MaybeAddress return_slot = Plus(cfa, rule.return_offset());
+  const MaybeAddress return_address = memory.Read(return_slot);
+  if (!return_address) return {Outcome::kFailed};
+
+  for (size_t i = 0; rule.saves_registers() && i < cpu::kCalleeSaved.size(); ++i) {
+    if (const int32_t words = rule.words_below_return(i); words != 0) {
+      registers.Set(cpu::kCalleeSaved[i], memory.Read(Plus(return_slot, -words * kWordSize)));
+    }
+  }
+  registers.ForgetScratch();
+  registers.Set(cpu::kStackPointer, cfa);
+  registers.set_pc(*return_address);
+  return {Outcome::kCaller};
+}
+
+// Finds what a rule's locations hold in one frame.
+class FrameValues {
+ public:
+  FrameValues(const TableData& table, const Cfa& cfa, const StackMemory& memory,
+              const Registers& registers)
+      : table_(table), memory_(memory), registers_(registers) {
+    cfa_ = Find(cfa);
+  }
+
+  MaybeAddress cfa() const { return cfa_; }
+
+  MaybeAddress Find(Location location) const {
+    switch (location.kind) {
+      case Location::Kind::kUnchanged:
+      case Location::Kind::kUndefined:
+        break;
+      case Location::Kind::kAtCfa:
+        return memory_.Read(Plus(cfa_, location.offset));
+      case Location::Kind::kAtRegister:
+        return memory_.Read(Offset(location.base, location.offset));
+      case Location::Kind::kAtExpression:
+        return memory_.Read(Compute(location.offset));
+      case Location::Kind::kCfaValue:
+        return Plus(cfa_, location.offset);
+      case Location::Kind::kRegisterValue:
+        return Offset(location.base, location.offset);
+      case Location::Kind::kExpressionValue:
+        return Compute(location.offset);
+    }
+    return std::nullopt;
+  }
+
+  MaybeAddress FindBytecode(const InterpreterSlots& slots) const {
+    if (!slots.present()) return std::nullopt;
+    const auto find_or_zero = [this](Location location) {
+      return location.kind == Location::Kind::kUndefined ? Address() : Find(location);
+    };
+    const MaybeAddress function = find_or_zero(slots.function);
+    const MaybeAddress position = find_or_zero(slots.position);
+    if (!function || !position) return std::nullopt;
+    return *function + (static_cast<intptr_t>(position->value()) >> slots.position_shift) +
+           slots.bias;
+  }
+
+ private:
+  MaybeAddress Find(const Cfa& cfa) const {
+    switch (cfa.kind) {
+      case Cfa::Kind::kRegister:
+        return Offset(cfa.base, cfa.offset);
+      case Cfa::Kind::kLoaded:
+        return Plus(memory_.Read(Offset(cfa.base, cfa.offset)), cfa.addend);
+      case Cfa::Kind::kExpression:
+        return Compute(cfa.offset);
+    }
+    return std::nullopt;
+  }
+
+  MaybeAddress Offset(Register base, int32_t offset) const {
+    return Plus(registers_.Get(base), offset);
+  }
+
+  MaybeAddress Compute(int32_t id) const {
+    return Evaluate(table_.expressions[static_cast<size_t>(id)], registers_, memory_, cfa_);
+  }
+
+  const TableData& table_;
+  const StackMemory& memory_;
+  const Registers& registers_;
+  MaybeAddress cfa_;
+};
+
+// Not inlined, so that the common path does not pay for its stack frame.
+[[gnu::noinline]] StepResult StepRare(const TableData& table, const UnwindRule& rule,
+                                      const StackMemory& memory, Registers& registers) {
+  const Registers callee = registers;
+  const FrameValues values(table, rule.cfa, memory, callee);
+  const MaybeAddress bytecode = values.FindBytecode(rule.interpreter);
+  if (rule.return_address.kind == Location::Kind::kUndefined) {
+    return {Outcome::kOutermost, bytecode};
+  }
+
+  registers.ForgetScratch();
+  registers.Set(cpu::kStackPointer, values.cfa());
+  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
+    if (rule.registers[i].kind == Location::Kind::kUnchanged) continue;
+    registers.Set(static_cast<Register>(i), values.Find(rule.registers[i]));
+  }
+  const MaybeAddress return_address = values.Find(rule.return_address);
+  if (!values.cfa() || !return_address || !registers.Get(cpu::kStackPointer)) {
+    return {Outcome::kFailed, bytecode};
+  }
+  registers.set_pc(*return_address);
+  return {rule.signal_frame ? Outcome::kInterruptedCaller : Outcome::kCaller, bytecode};
+}
+
+}  // namespace
+
+StepResult Step(const TableData& table, PackedRule rule, const StackMemory& memory,
+                Registers& registers) {
+  if (rule.is_common()) return StepCommon(rule, memory, registers);
+  return StepRare(table, table.rare_rules[rule.rare_index()], memory, registers);
+}
+
+bool StepByFramePointer(const StackMemory& memory, Registers& registers) {
+  const MaybeAddress record = registers.Get(cpu::kFramePointer);
+  if (!record || record->value() % kWordSize != 0 || *record < registers.sp()) return false;
+  const MaybeAddress return_address = memory.Read(*record + kWordSize);
+  if (!return_address) return false;
+  // Nothing says what the frame did to the other registers.
+  registers = Registers();
+  registers.set_pc(*return_address);
+  registers.Set(cpu::kFramePointer, memory.Read(record));
+  registers.Set(cpu::kStackPointer, *record + 2 * kWordSize);
+  return true;
+}
+
+}  // namespace vmp::internal

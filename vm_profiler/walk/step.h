@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "codemap/internal/table_data.h"
+#include "vm_profiler/context.h"
+#include "vm_profiler/walk/stack_memory.h"
+
+namespace vmp::internal {
+
+struct StepResult {
+  enum class Outcome : uint8_t { kCaller, kInterruptedCaller, kOutermost, kFailed };
+
+  Outcome outcome = Outcome::kFailed;
+  std::optional<Address> bytecode;  // From the rule's interpreter slots.
+};
+
+// Applies one rule: turns a frame's registers into its caller's. After any outcome but the two
+// callers, `registers` means nothing. Async-signal-safe.
+StepResult Step(const TableData& table, PackedRule rule, const StackMemory& memory,
+                Registers& registers);
+
+// The same for code with no rule, on the assumption that it keeps a frame pointer.
+bool StepByFramePointer(const StackMemory& memory, Registers& registers);
+
+}  // namespace vmp::internal

@@ -1,0 +1,223 @@
+#include "vm_profiler/walk.h"
+
+#include "codemap/internal/registry.h"
+#include "vm_profiler/walk/frame_writer.h"
+#include "vm_profiler/walk/stack_cursor.h"
+#include "vm_profiler/walk/step.h"
+
+namespace vmp {
+namespace internal {
+namespace {
+
+using Outcome = StepResult::Outcome;
+
+class Walker {
+ public:
+  Walker(const Registry& code, const Context& context, const ThreadStacks& stacks,
+         std::span<Frame> frames)
+      : code_(code),
+        stack_(stacks, context.signal_stack),
+        out_(frames),
+        frame_(context.registers) {}
+
+  WalkResult Run() {
+    std::optional<WalkEnd> end;
+    if (!stack_.Locate(frame_.sp())) end = WalkEnd::kUnknownStack;
+    if (!stack_.walkable()) end = WalkEnd::kNotWalkable;
+    if (end) out_.AddMachineFrame(FindCode(), frame_.pc(), kind_);
+
+    while (!end && !out_.overflowed()) {
+      end = AddFrameAndLeaveIt();
+      if (!stack_.walkable()) end = WalkEnd::kNotWalkable;
+    }
+    if (end == WalkEnd::kRoot && lost_records_) end = WalkEnd::kBadRecord;
+    return out_.Finish(end.value_or(WalkEnd::kTooDeep));
+  }
+
+ private:
+  // Each function that returns this either moves `frame_` on, or says why the walk ends.
+  using EndOrGoOn = std::optional<WalkEnd>;
+
+  EndOrGoOn AddFrameAndLeaveIt() {
+    const Match match = FindCode();
+    const Address sp = frame_.sp();
+    const Address pc = frame_.pc();
+    const StackMemory memory = stack_.MemoryFor(sp, kind_ == Frame::Kind::kInterrupted);
+    const StepResult step =
+        match.table != nullptr ? Step(*match.table, match.rule, memory, frame_) : StepResult();
+    const Way way = Classify(step.outcome, sp);
+
+    // Interpreted frames are callees of the machine frame that runs them.
+    if (way != Way::kNowhere) AddRecords(sp, way == Way::kUp ? frame_.sp() : stack_.bounds().end());
+    if (step.bytecode) AddSlotFrame(*step.bytecode);
+    out_.AddMachineFrame(match, pc, kind_);
+    kind_ = step.outcome == Outcome::kInterruptedCaller ? Frame::Kind::kInterrupted
+                                                        : Frame::Kind::kCaller;
+    switch (way) {
+      case Way::kUp:
+        return std::nullopt;
+      case Way::kOffSignalStack:
+        return stack_.Locate(frame_.sp()) ? EndOrGoOn() : WalkEnd::kUnknownStack;
+      case Way::kToResumer:
+        EnterResumer();
+        return std::nullopt;
+      case Way::kRoot:
+        return LeaveRoot();
+      case Way::kNowhere:
+        break;
+    }
+    return match.table != nullptr ? Recover(sp, WalkEnd::kBadRule, nullptr)
+                                  : Recover(sp, WalkEnd::kUnknownCode, &memory);
+  }
+
+  // Where a step from the frame at `sp` has led. A rule is believed only if it makes progress.
+  enum class Way : uint8_t { kUp, kOffSignalStack, kToResumer, kRoot, kNowhere };
+
+  Way Classify(Outcome outcome, Address sp) const {
+    if (outcome == Outcome::kOutermost) return Way::kRoot;
+    if (outcome == Outcome::kFailed) return Way::kNowhere;
+    const Address caller_sp = frame_.sp();
+    if (sp <= caller_sp && caller_sp <= stack_.bounds().end()) {
+      if (stack_.IsOutermost(sp, caller_sp)) return Way::kRoot;
+      // Only an interrupted frame can take up no stack, with its return address in a register.
+      return sp < caller_sp || kind_ == Frame::Kind::kInterrupted ? Way::kUp : Way::kNowhere;
+    }
+    if (stack_.on_signal_stack() && outcome == Outcome::kInterruptedCaller) {
+      return Way::kOffSignalStack;
+    }
+    const Stack* resumer = stack_.resumer();
+    return resumer != nullptr && resumer->bounds.Contains(caller_sp) ? Way::kToResumer
+                                                                     : Way::kNowhere;
+  }
+
+  EndOrGoOn LeaveRoot() {
+    if (stack_.resumer() == nullptr) {
+      NoteLostRecords();
+      return WalkEnd::kRoot;
+    }
+    EnterResumer();
+    const ExitFrame* resumed_from = NextExitFrameAbove(stack_.bounds().start);
+    if (resumed_from == nullptr) return WalkEnd::kUnknownStack;
+    ContinueFrom(*resumed_from);
+    return std::nullopt;
+  }
+
+  // The frame at `sp` could not be left. What the VM published is certain, so it comes before a
+  // guess, which is tried only if `guess_from` is given.
+  EndOrGoOn Recover(Address sp, WalkEnd failure, const StackMemory* guess_from) {
+    const ExitFrame* exit = NextExitFrameAbove(sp);
+    if (exit == nullptr && guess_from != nullptr && StepByFramePointer(*guess_from, frame_) &&
+        stack_.bounds().Contains(frame_.sp()) && FindCode().region != nullptr) {
+      out_.Break(Frame::Link::kGuessed);
+      AddRecords(sp, frame_.sp(), Frame::Link::kGuessed);
+      return std::nullopt;
+    }
+    out_.Break(Frame::Link::kGap);
+    AddRecords(sp, exit != nullptr ? exit->stack_pointer : stack_.bounds().end(),
+               Frame::Link::kGap);
+    if (exit == nullptr && stack_.resumer() != nullptr) {
+      EnterResumer();
+      exit = NextExitFrameAbove(stack_.bounds().start);
+    }
+    if (exit == nullptr) return failure;
+    ContinueFrom(*exit);
+    return std::nullopt;
+  }
+
+  const ExitFrame* NextExitFrameAbove(Address sp) {
+    while (const ExitFrame* exit = stack_.exit_frames.get()) {
+      if (!stack_.bounds().Contains(exit->stack_pointer)) break;
+      stack_.exit_frames.Next();
+      if (exit->stack_pointer > sp) return exit;
+    }
+    return nullptr;
+  }
+
+  void ContinueFrom(const ExitFrame& exit) {
+    frame_ = Registers();
+    frame_.set_pc(exit.return_address);
+    frame_.Set(cpu::kStackPointer, exit.stack_pointer);
+    frame_.Set(cpu::kFramePointer, exit.frame_pointer);
+  }
+
+  void EnterResumer() {
+    NoteLostRecords();
+    stack_.Enter(*stack_.resumer());
+  }
+
+  void NoteLostRecords() {
+    const auto& records = stack_.interpreted_frames;
+    lost_records_ = lost_records_ || records.broken() || records.get() != nullptr;
+  }
+
+  // Adds the side list's records that belong from `low` up to `high`. Lower ones are left over
+  // from frames that are gone.
+  void AddRecords(Address low, Address high, Frame::Link link_after_each = Frame::Link::kExact) {
+    auto& records = stack_.interpreted_frames;
+    for (; records.get() != nullptr && !out_.overflowed(); records.Next()) {
+      const InterpretedFrame& record = *records.get();
+      if (record.stack_address >= high || !stack_.bounds().Contains(record.stack_address)) break;
+      if (record.stack_address < low) continue;
+      const Address position = record.position.load(std::memory_order_relaxed);
+      out_.AddRecord(FindBytecode(position), position, record.replaces_compiled_frame);
+      if (link_after_each != Frame::Link::kExact) out_.Break(link_after_each);
+    }
+  }
+
+  void AddSlotFrame(Address position) {
+    const Match match = FindBytecode(position);
+    if (match.region != nullptr) out_.AddInterpretedFrame(match, position);
+  }
+
+  // A return address may already belong to the next function, so a caller is looked up in its call.
+  Match FindCode() const {
+    const Match match = code_.Find(frame_.pc() - (kind_ == Frame::Kind::kCaller ? 1 : 0));
+    return IsBytecode(match) ? Match() : match;
+  }
+
+  Match FindBytecode(Address position) const {
+    const Match match = code_.Find(position);
+    return IsBytecode(match) ? match : Match();
+  }
+
+  static bool IsBytecode(const Match& match) {
+    return match.region != nullptr && match.region->tier == Tier::kInterpreted;
+  }
+
+  const Registry& code_;
+  StackCursor stack_;
+  FrameWriter out_;
+  Registers frame_;
+  Frame::Kind kind_ = Frame::Kind::kInterrupted;
+  bool lost_records_ = false;
+};
+
+}  // namespace
+}  // namespace internal
+
+WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
+                std::span<Frame> frames) {
+  return internal::Walker(internal::CodeMapAccess::Of(code), context, stacks, frames).Run();
+}
+
+std::string_view ToString(WalkEnd end) {
+  switch (end) {
+    case WalkEnd::kRoot:
+      return "root";
+    case WalkEnd::kTooDeep:
+      return "too deep";
+    case WalkEnd::kUnknownCode:
+      return "unknown code";
+    case WalkEnd::kBadRule:
+      return "bad rule";
+    case WalkEnd::kUnknownStack:
+      return "unknown stack";
+    case WalkEnd::kNotWalkable:
+      return "not walkable";
+    case WalkEnd::kBadRecord:
+      return "bad frame record";
+  }
+  return "unknown";
+}
+
+}  // namespace vmp
