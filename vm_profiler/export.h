@@ -1,0 +1,31 @@
+// Writes profiles. Any thread, but no signal handler.
+#pragma once
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+#include "codemap/result.h"
+#include "vm_profiler/profile.h"
+
+namespace vmp {
+
+// docs/outputs.md describes each.
+enum class Format : uint8_t {
+  kFolded,  // .folded
+};
+
+Result<Format> FormatForPath(std::string_view path);
+
+Status Export(const Profile& profile, Format format, std::ostream& out);
+
+// For a terminal: the hottest functions, time per tier, the share of complete stacks, and losses.
+std::string Summarize(const Profile& profile);
+
+// Fails if the extension is unknown or the file could not be written. Call it before a long run.
+Status CheckProfilePath(const std::string& path);
+// In the format of the path's extension. The file is replaced whole, or left as it was.
+Status SaveProfile(const Profile& profile, const std::string& path);
+
+}  // namespace vmp

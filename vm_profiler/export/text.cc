@@ -1,0 +1,49 @@
+#include "vm_profiler/export/text.h"
+
+#include <boost/locale/utf.hpp>
+#include <utility>
+
+namespace vmp::internal {
+
+std::string ValidUtf8(std::string_view text) {
+  namespace utf = boost::locale::utf;
+  std::string valid;
+  valid.reserve(text.size());
+  for (const char* start = text.begin(); start != text.end();) {
+    const char* next = start;
+    const utf::code_point character = utf::utf_traits<char>::decode(next, text.end());
+    if (character == utf::illegal || character == utf::incomplete) {
+      valid += "\uFFFD";
+      ++start;
+    } else {
+      valid.append(std::exchange(start, next), next);
+    }
+  }
+  return valid;
+}
+
+std::string OneLineName(std::string_view name) {
+  if (name.empty()) return "(anonymous)";
+  std::string line = ValidUtf8(name);
+  for (char& byte : line) {
+    if ((byte >= 0 && byte < ' ') || byte == '\x7f') byte = ' ';
+  }
+  return line;
+}
+
+std::string FrameLabel(const Profile& profile, const Profile::Frame& frame) {
+  std::string label = OneLineName(profile[frame.function].name);
+  if (frame.tier == Tier::kNative) return label;
+  return label.append(" [").append(frame.inlined ? "inlined" : ToString(frame.tier)).append("]");
+}
+
+std::vector<int64_t> WeightsByStack(const Profile& profile) {
+  std::vector<int64_t> weights(profile.stacks.size());
+  for (const Profile::Thread& thread : profile.threads) {
+    for (const Profile::Sample& sample : thread.samples)
+      weights[Raw(sample.stack)] += sample.weight;
+  }
+  return weights;
+}
+
+}  // namespace vmp::internal

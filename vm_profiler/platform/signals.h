@@ -1,0 +1,22 @@
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+
+#include "codemap/result.h"
+
+namespace vmp::internal {
+
+using SignalHandler = void (*)(int signal, siginfo_t* info, void* ucontext);
+
+inline constexpr int kDefaultSignal = SIGPROF;
+
+// Installs `handler` for good, unless the signal is unsuitable or has another handler.
+Status InstallInterruptHandler(int signal, SignalHandler handler);
+
+// Gives the calling thread an alternate signal stack, if it has none.
+Status ProvideSignalStack();
+// Takes back a stack that ProvideSignalStack gave. For a thread that is exiting.
+void ReleaseSignalStack();
+
+}  // namespace vmp::internal

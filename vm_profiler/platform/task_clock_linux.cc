@@ -1,0 +1,126 @@
+#include <fcntl.h>
+#include <linux/perf_event.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "codemap/address.h"
+#include "vm_profiler/platform/interrupt_source.h"
+#include "vm_profiler/platform/mapping.h"
+
+namespace vmp::internal {
+namespace {
+
+// A perf event on the thread's time on a CPU.
+//
+// A mapped page keeps the event alive, so the descriptor is closed at the first interrupt, once the
+// period is set: it then costs the host none, and the host may close all of its own.
+//
+// Real-time signals queue up while they are blocked, and a full queue makes the kernel send SIGIO,
+// which kills. For those the descriptor stays, to let the event fire a few times at a time.
+class TaskClock final : public InterruptSource {
+ public:
+  explicit TaskClock(const Schedule& schedule)
+      : period_(static_cast<uint64_t>(schedule.period.count())),
+        signals_queue_(schedule.signal >= SIGRTMIN) {}
+  TaskClock(const TaskClock&) = delete;
+  TaskClock& operator=(const TaskClock&) = delete;
+  ~TaskClock() override { CloseDescriptor(); }
+
+  Status Open(const Schedule& schedule) {
+    perf_event_attr attributes{};
+    attributes.size = sizeof attributes;
+    attributes.type = PERF_TYPE_SOFTWARE;
+    attributes.config = PERF_COUNT_SW_TASK_CLOCK;
+    attributes.sample_period = static_cast<uint64_t>(schedule.first_period.count());
+    attributes.disabled = 1;
+    // A signal raised in the kernel would interrupt system calls, and kill a program in exec.
+    attributes.exclude_kernel = 1;
+    attributes.exclude_hv = 1;
+    const auto thread = static_cast<pid_t>(Raw(schedule.thread.id));
+    descriptor_ = static_cast<int>(
+        syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC));
+    if (descriptor_ < 0) return SystemError("cannot open a perf event for the task clock");
+    ioctl(descriptor_, PERF_EVENT_IOC_ID, &event_id_);
+
+    const f_owner_ex owner{F_OWNER_TID, thread};
+    if (fcntl(descriptor_, F_SETOWN_EX, &owner) != 0 ||
+        fcntl(descriptor_, F_SETSIG, schedule.signal) != 0 ||
+        fcntl(descriptor_, F_SETFL, O_ASYNC) != 0) {
+      return SystemError("cannot have the task clock send a signal");
+    }
+    const auto page_size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+    void* page = mmap(nullptr, page_size, PROT_READ, MAP_SHARED, descriptor_, 0);
+    if (page != MAP_FAILED) page_ = Mapping({static_cast<uint8_t*>(page), page_size});
+
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (static_cast<rlim_t>(descriptor_) < limit.rlim_cur / 2) return {};
+    if (NeedsDescriptor()) return Error{ErrorCode::kSystem, "too few descriptors are left"};
+    // Give up the random first period rather than the host's descriptors.
+    ioctl(descriptor_, PERF_EVENT_IOC_PERIOD, &period_);
+    ioctl(descriptor_, PERF_EVENT_IOC_ENABLE, 0);
+    CloseDescriptor();
+    return {};
+  }
+
+  void Start() override {
+    if (descriptor_ < 0) return;
+    if (signals_queue_) {
+      ioctl(descriptor_, PERF_EVENT_IOC_REFRESH, 2 * kSignalsPerGrant);
+    } else {
+      ioctl(descriptor_, PERF_EVENT_IOC_ENABLE, 0);
+    }
+  }
+
+  bool Acknowledge(const siginfo_t& info) override {
+    if (info.si_code != POLL_IN && info.si_code != POLL_HUP) return false;
+    if (++signal_count_ == 1 && OwnsDescriptor()) {
+      ioctl(descriptor_, PERF_EVENT_IOC_PERIOD, &period_);
+      if (!NeedsDescriptor()) CloseDescriptor();
+    }
+    if (signals_queue_ && signal_count_ % kSignalsPerGrant == 0 && OwnsDescriptor()) {
+      ioctl(descriptor_, PERF_EVENT_IOC_REFRESH, kSignalsPerGrant);
+    }
+    return true;
+  }
+
+  // The child inherits the descriptor, but not the page.
+  void Disown() override { page_.Release(); }
+
+ private:
+  static constexpr int kSignalsPerGrant = 16;
+
+  bool NeedsDescriptor() const { return signals_queue_ || page_.bytes().empty(); }
+
+  // The host may have closed the descriptor, and opened something else under its number.
+  bool OwnsDescriptor() const {
+    uint64_t id = 0;
+    return descriptor_ >= 0 && ioctl(descriptor_, PERF_EVENT_IOC_ID, &id) == 0 && id == event_id_;
+  }
+
+  void CloseDescriptor() {
+    // Not close(), where a pending cancellation would end the thread inside the handler.
+    if (OwnsDescriptor()) syscall(SYS_close, descriptor_.load());
+    descriptor_ = -1;
+  }
+
+  uint64_t period_;
+  bool signals_queue_;
+  std::atomic<int> descriptor_ = -1;  // The handler may close it while Start is returning.
+  uint64_t event_id_ = 0;
+  uint64_t signal_count_ = 0;
+  Mapping page_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<InterruptSource>> MakeTaskClock(const InterruptSource::Schedule& schedule) {
+  auto clock = std::make_unique<TaskClock>(schedule);
+  if (const Status opened = clock->Open(schedule); !opened.ok()) return opened.error();
+  return std::unique_ptr<InterruptSource>(std::move(clock));
+}
+
+}  // namespace vmp::internal

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "vm_profiler/interrupter.h"
+
+namespace vmp::internal {
+
+using std::chrono::nanoseconds;
+
+// Async-signal-safe.
+nanoseconds MonotonicTime();
+
+// What timers need to know of a thread. Good until that thread exits.
+struct OsThread {
+  static OsThread This();
+  // Async-signal-safe, and works from any thread.
+  nanoseconds CpuTime() const;
+
+  ThreadId id{};
+  clockid_t cpu_clock{};
+};
+
+std::string ThisThreadName();
+
+// Calls a function on each thread that asked for it, as that thread exits. Never destroyed.
+class ThreadExitHook {
+ public:
+  explicit ThreadExitHook(void (*on_exit)());
+  Status SetForThisThread();
+
+ private:
+  void (*on_exit_)();
+  std::optional<pthread_key_t> key_;
+};
+
+// A thread of the profiler's own, which takes none of the host's signals.
+class HelperThread {
+ public:
+  Status Start(const char* name, std::function<void()> body);
+  void Join();
+
+ private:
+  std::function<void()> body_;
+  pthread_t thread_{};
+};
+
+// Wakes one waiting thread. Rings that come before it wakes count as one.
+class Doorbell {
+ public:
+  Doorbell();
+  Doorbell(const Doorbell&) = delete;
+  Doorbell& operator=(const Doorbell&) = delete;
+  ~Doorbell();
+
+  // Async-signal-safe.
+  void Ring();
+  void Wait(nanoseconds timeout);
+
+ private:
+  std::atomic<bool> rung_{false};
+  sem_t semaphore_{};
+};
+
+}  // namespace vmp::internal

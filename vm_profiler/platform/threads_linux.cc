@@ -1,0 +1,91 @@
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "vm_profiler/platform/mapping.h"
+#include "vm_profiler/platform/threads.h"
+
+namespace vmp {
+
+ThreadId ThisThreadId() { return ThreadId{gettid()}; }
+
+namespace internal {
+namespace {
+
+nanoseconds Read(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+Status FromErrorNumber(int number, const char* what) {
+  if (number == 0) return {};
+  errno = number;
+  return SystemError(what);
+}
+
+}  // namespace
+
+nanoseconds MonotonicTime() { return Read(CLOCK_MONOTONIC); }
+
+OsThread OsThread::This() {
+  OsThread thread{ThisThreadId()};
+  pthread_getcpuclockid(pthread_self(), &thread.cpu_clock);
+  return thread;
+}
+
+nanoseconds OsThread::CpuTime() const { return Read(cpu_clock); }
+
+std::string ThisThreadName() {
+  std::array<char, 16> name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return name.data();
+}
+
+ThreadExitHook::ThreadExitHook(void (*on_exit)()) : on_exit_(on_exit) {
+  pthread_key_t key{};
+  const auto run = [](void* hook) { static_cast<ThreadExitHook*>(hook)->on_exit_(); };
+  if (pthread_key_create(&key, run) == 0) key_ = key;
+}
+
+Status ThreadExitHook::SetForThisThread() {
+  return FromErrorNumber(key_ ? pthread_setspecific(*key_, this) : EAGAIN,
+                         "cannot watch for the thread's exit");
+}
+
+Status HelperThread::Start(const char* name, std::function<void()> body) {
+  body_ = std::move(body);
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);  // The new thread inherits the mask.
+  const auto run = [](void* self) -> void* {
+    static_cast<HelperThread*>(self)->body_();
+    return nullptr;
+  };
+  const int failure = pthread_create(&thread_, nullptr, run, this);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  if (failure == 0) pthread_setname_np(thread_, name);
+  return FromErrorNumber(failure, "cannot start a thread");
+}
+
+void HelperThread::Join() { pthread_join(thread_, nullptr); }  // NOLINT(*-member-function-const)
+
+Doorbell::Doorbell() { sem_init(&semaphore_, 0, 0); }
+
+Doorbell::~Doorbell() { sem_destroy(&semaphore_); }
+
+void Doorbell::Ring() {
+  if (!rung_.exchange(true)) sem_post(&semaphore_);
+}
+
+void Doorbell::Wait(nanoseconds timeout) {
+  const nanoseconds deadline = MonotonicTime() + timeout;
+  const timespec until{deadline.count() / std::nano::den, deadline.count() % std::nano::den};
+  sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &until);
+  rung_.exchange(false);  // A read, so that the work behind an absorbed ring is visible.
+}
+
+}  // namespace internal
+}  // namespace vmp
