@@ -37,4 +37,58 @@ Layout FramePointerFunction(int32_t popped_bytes = 0);
 //   2  ret
 Layout FixedSizeFrame(int32_t frame_bytes, int32_t popped_bytes = 0);
 
+// The scratch registers that hold a frame's links to its caller while the stack does not.
+struct LinkRegisters {
+  Register caller_sp;  // The caller's stack pointer after the return: the CFA.
+  Register return_address;
+  Register frame_pointer;
+};
+
+// Replaces a frame by a callee's, whose `outgoing_bytes` of arguments lie ready lower down. Load
+// the links and restore the callee-saved registers first, under the body's rule.
+//
+//   0  ... copy the arguments up to just below caller_sp ...
+//      mov rbp, frame_pointer
+//   1  lea rsp, [caller_sp - outgoing_bytes]
+//   2  push return_address
+//   3  jmp callee
+Layout TailCallShuffle(LinkRegisters links, int32_t outgoing_bytes);
+
+// Comes before a shuffle whose links lead to an ArgumentsAdaptor, and takes over the adaptor's.
+//
+//      mov caller_sp, [frame_pointer - 8]
+//   0  mov return_address, [frame_pointer + 8]
+//      mov frame_pointer, [frame_pointer]
+Layout DroppingAdaptor(LinkRegisters links);
+
+// A frame that pops however many arguments it was given. Its caller passes caller_sp.
+//
+//   0  push rbp
+//   1  mov rbp, rsp
+//   2  push caller_sp
+//   3  ... push the arguments that the callee expects, and call it ...
+//      mov caller_sp, [rbp - 8]
+//      mov return_address, [rbp + 8]
+//      mov rbp, [rbp]
+//   4  mov rsp, caller_sp
+//   5  push return_address
+//   6  ret
+Layout ArgumentsAdaptor(LinkRegisters links);
+
+// From generated code to a native function that takes any number of arguments. The states are the
+// adaptor's. In state 3 it fills in a vmp::ExitFrame, publishes it, calls, and unpublishes it.
+Layout ExitFrame(LinkRegisters links);
+
+// From native to generated code. It saves every callee-saved register, so the native frames
+// beneath it can be walked even when all that is known above it came from an exit frame.
+//
+//   0        push rbp
+//   1        mov rbp, rsp
+//   2 to 6   push rbx, r12, r13, r14, r15
+//   7        ...
+//            pop r15
+//   8 to 12  pop r14, r13, r12, rbx, rbp
+//   13       ret
+Layout EntryFrame();
+
 }  // namespace vmp::layouts

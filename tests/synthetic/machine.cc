@@ -1,0 +1,116 @@
+#include "tests/synthetic/machine.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+namespace vmp::test {
+
+using enum Register;
+
+Machine::Machine() : junk_code_(AddCode("JUNK", layouts::FramePointerFunction())) {
+  stacks.own.bounds = NewStack();
+  for (size_t i = 0; i < cpu::kRegisterCount; ++i) Set(static_cast<Register>(i), Junk());
+  Set(kRsp, stacks.own.bounds.end() - 256);
+  Jump(AddCode("root", {layouts::Outermost()}).start);
+}
+
+Machine::Code Machine::AddCode(const std::string& name, const Layout& layout, Region details) {
+  // Regions touch, so that a lookup one byte off lands in a neighbour.
+  details.range = {next_code_, 16 * std::max<size_t>(layout.size(), 1)};
+  next_code_ = details.range.end();
+  details.function.name = name;
+  UnwindTableBuilder builder;
+  for (size_t i = 0; i < layout.size(); ++i)
+    builder.Add(static_cast<CodeOffset>(16 * i), layout[i]);
+  if (!layout.empty()) details.rules = builder.Build().value();
+  map.Add(details).value();
+  return {details.range.start};
+}
+
+Machine::Code Machine::AddBytecode(const std::string& name) {
+  return AddCode(name, {}, {.tier = Tier::kInterpreted});
+}
+
+AddressRange Machine::NewStack() {
+  constexpr size_t kPage = 4096;
+  constexpr size_t kSize = 16 * kPage;
+  const auto bytes =
+      mappings_.emplace_back(internal::Mapping::Anonymous(kSize + 2 * kPage).value()).bytes();
+  mprotect(bytes.data(), kPage, PROT_NONE);
+  mprotect(bytes.last(kPage).data(), kPage, PROT_NONE);
+  const AddressRange stack =
+      all_stacks_.emplace_back(AddressRange{Address::Of(&bytes[kPage]), kSize});
+  for (Address slot = stack.start; slot < stack.end(); slot = slot + kWordSize) Slot(slot) = Junk();
+  return stack;
+}
+
+Address Machine::Junk() {
+  if (random_() % 2 == 0) return junk_code_.State(2) + 1;
+  return all_stacks_[0].end() - kWordSize * (1 + random_() % 128);
+}
+
+void Machine::ClobberScratchRegisters() {
+  for (const Register reg : {kRax, kRcx, kRdx, kRsi, kRdi, kR8, kR9, kR10, kR11}) Set(reg, Junk());
+}
+
+void Machine::Push(Address value) {
+  Reserve(kWordSize);
+  Slot(sp()) = value;
+}
+
+Address Machine::Pop() {
+  Reserve(-kWordSize);
+  return Slot(sp() - kWordSize);
+}
+
+void Machine::Call(Code callee) {
+  Push(context.registers.pc() + 5);
+  Jump(callee.start);
+}
+
+void Machine::Return(int popped_bytes) {
+  Jump(Pop() - 5);  // Back at the call, so that the test can call again.
+  Reserve(-popped_bytes);
+}
+
+void Machine::EnterFramePointerFunction(Code callee) {
+  Call(callee);
+  Push(Get(kRbp));
+  Set(kRbp, sp());
+  Reserve(32);
+  Jump(callee.State(2));
+}
+
+std::string Machine::Walk(size_t max_depth) {
+  for (const AddressRange stack : all_stacks_) {
+    if (!stack.Contains(sp())) continue;
+    for (int below = keep_red_zone ? 136 : kWordSize; below < 512; below += kWordSize) {
+      if (stack.Contains(sp() - below)) Slot(sp() - below) = Junk();
+    }
+  }
+  last_frames.assign(max_depth, {});
+  last_walk = vmp::Walk(CodeMap::Reader(map), context, stacks, last_frames);
+  last_frames.resize(last_walk.frame_count);
+
+  std::string text;
+  if (last_walk.end != WalkEnd::kRoot) text.append("[").append(ToString(last_walk.end)).append("]");
+  for (size_t i = last_frames.size(); i-- > 0;) {
+    text.append(text.empty() ? "" : " ").append(NameOf(last_frames[i]));
+    if (last_frames[i].link == Frame::Link::kGap) text += " [gap]";
+    if (last_frames[i].link == Frame::Link::kGuessed) text += " [guessed]";
+  }
+  return text;
+}
+
+std::string Machine::NameOf(const Frame& frame) const {
+  const std::optional<LocationDescription> description = map.Describe(frame.location);
+  if (!description) return "?";
+  std::string name = description->frames[0].function.name;
+  if (frame.kind == Frame::Kind::kInterpreted) {
+    name.append("@").append(std::to_string(Raw(frame.location.offset)));
+  }
+  return frame.replaced ? '(' + name + ')' : name;
+}
+
+}  // namespace vmp::test
