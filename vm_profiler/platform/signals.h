@@ -14,9 +14,7 @@ inline constexpr int kDefaultSignal = SIGPROF;
 // Installs `handler` for good, unless the signal is unsuitable or has another handler.
 Status InstallInterruptHandler(int signal, SignalHandler handler);
 
-// Gives the calling thread an alternate signal stack, if it has none.
+// Gives the calling thread an alternate signal stack, if it has none, until it exits.
 Status ProvideSignalStack();
-// Takes back a stack that ProvideSignalStack gave. For a thread that is exiting.
-void ReleaseSignalStack();
 
 }  // namespace vmp::internal

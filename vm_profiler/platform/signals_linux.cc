@@ -9,6 +9,7 @@
 #include "vm_profiler/interrupter.h"
 #include "vm_profiler/platform/mapping.h"
 #include "vm_profiler/platform/signals.h"
+#include "vm_profiler/platform/threads.h"
 
 namespace vmp {
 namespace {
@@ -25,6 +26,16 @@ constinit std::atomic<uint64_t> interrupt_signals{Bit(internal::kDefaultSignal)}
 // The host's own SA_ONSTACK handlers will run here too. Untouched pages cost nothing.
 constexpr size_t kSignalStackSize = size_t{256} << 10;
 constinit thread_local std::span<uint8_t> signal_stack_with_guard;
+
+void ReleaseSignalStack() {
+  stack_t current{};
+  sigaltstack(nullptr, &current);
+  if (current.ss_sp == signal_stack_with_guard.last(kSignalStackSize).data()) {
+    const stack_t none{.ss_flags = SS_DISABLE};
+    if (sigaltstack(&none, nullptr) != 0) return;  // The thread is exiting from a handler.
+  }
+  const internal::Mapping unmapped(std::exchange(signal_stack_with_guard, {}));
+}
 
 // Returns those of `signals` that were not blocked before.
 uint64_t ChangeMask(int how, uint64_t signals) {
@@ -84,25 +95,16 @@ Status ProvideSignalStack() {
 
   const auto guard_size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   if (signal_stack_with_guard.empty()) {
+    static ThreadExitHook exit_hook(ReleaseSignalStack);
     Result<Mapping> memory = Mapping::Anonymous(guard_size + kSignalStackSize);
     if (!memory.ok()) return memory.error();
+    if (Status watched = exit_hook.SetForThisThread(); !watched.ok()) return watched;
     signal_stack_with_guard = memory->Release();
     mprotect(signal_stack_with_guard.data(), guard_size, PROT_NONE);
   }
   const stack_t stack{.ss_sp = &signal_stack_with_guard[guard_size], .ss_size = kSignalStackSize};
   if (sigaltstack(&stack, nullptr) != 0) return SystemError("cannot set a signal stack");
   return {};
-}
-
-void ReleaseSignalStack() {
-  if (signal_stack_with_guard.empty()) return;
-  stack_t current{};
-  sigaltstack(nullptr, &current);
-  if (current.ss_sp == signal_stack_with_guard.last(kSignalStackSize).data()) {
-    const stack_t none{.ss_flags = SS_DISABLE};
-    if (sigaltstack(&none, nullptr) != 0) return;  // The thread is exiting from a handler.
-  }
-  const Mapping unmapped(std::exchange(signal_stack_with_guard, {}));
 }
 
 }  // namespace internal

@@ -96,7 +96,6 @@ struct Shared {
   static void OnThreadExit() {
     const std::lock_guard lock(Get().mutex);
     Get().RemoveFromThisThread([](const Registration&) { return true; });
-    internal::ReleaseSignalStack();
   }
 
   void RepairChild() {
