@@ -65,7 +65,7 @@ struct CodeMap::NameKeeper::State {
   internal::Epoch pass_began_in = internal::Epoch::kFirst;
 };
 
-CodeMap::NameKeeper::NameKeeper(CodeMap& map)
+CodeMap::NameKeeper::NameKeeper(const CodeMap& map)
     : registry_(*map.registry_), state_(std::make_unique<State>()) {
   registry_.AddHold(state_->hold);
 }

@@ -102,7 +102,7 @@ class CodeMap::Reader {
 // One thread at a time. Not async-signal-safe.
 class CodeMap::NameKeeper {
  public:
-  explicit NameKeeper(CodeMap& map);
+  explicit NameKeeper(const CodeMap& map);
   NameKeeper(const NameKeeper&) = delete;
   NameKeeper& operator=(const NameKeeper&) = delete;
   ~NameKeeper();

@@ -1,0 +1,146 @@
+// Header-only, so that it works with the asmjit that the VM already has.
+#pragma once
+
+#include <asmjit/x86.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "codemap/asmjit/rule_recorder.h"
+#include "codemap/asmjit/x86_effects.h"
+#include "codemap/region.h"
+
+namespace vmp {
+
+// An x86-64 assembler that works out each instruction's unwind rule as it emits it.
+//
+// It follows the stack pointer, the return address and the callee-saved registers through pushes,
+// pops, moves, lea, additions of constants, calls and branches, and so through asmjit's own
+// emitProlog and emitEpilog. It starts at the entry of a function that pops nothing. Where it loses
+// track, or two paths disagree, Rules fails with the offset and the cause.
+//
+// It cannot see that a store through an unrelated pointer hits a saved value, or that a new stack
+// pointer has left one behind. Call Assume before such code. All code goes in one section.
+class RuleAssembler : public asmjit::x86::Assembler {
+ public:
+  using State = internal::FrameState;
+
+  explicit RuleAssembler(asmjit::CodeHolder* code) : Assembler(code) {}
+
+  // Says that `rule` holds from here on, and forgets all else.
+  void Assume(const UnwindRule& rule) { recorder_.Replace(State(rule)); }
+  // The rule for the next instruction, or one with no return address if that has been lost.
+  UnwindRule CurrentRule() { return recorder_.state().Rule().value_or(UnwindRule()); }
+  // Before a loop that pushes, or a call that pops, a number of bytes known only at run time.
+  void ForgetStackPointer() { recorder_.state().Set(cpu::kStackPointer, {}); }
+  // For code that follows an epilogue and that no earlier branch leads to.
+  State SaveState() { return recorder_.state(); }
+  void RestoreState(const State& state) { recorder_.Replace(state); }
+  // Says that another function starts at `label`, which is not yet bound.
+  void MarkEntry(const asmjit::Label& label) { recorder_.MarkEntry(IdOf(label)); }
+
+  // Calls a function that pops its own arguments.
+  asmjit::Error CallPopping(const asmjit::Operand& target, int32_t popped_bytes) {
+    popped_by_next_call_ = popped_bytes;
+    return emit(asmjit::x86::Inst::kIdCall, target);
+  }
+
+  // The source of the code from here on.
+  void SetPosition(SourcePosition position,
+                   InlinedCallIndex inlined_call = InlinedCallIndex::kNone) {
+    if (!positions_.empty() && positions_.back().start == here()) positions_.pop_back();
+    if (positions_.empty() || positions_.back().position != position ||
+        positions_.back().inlined_call != inlined_call) {
+      positions_.push_back({here(), position, inlined_call});
+    }
+  }
+
+  // For the Region of all the code so far.
+  Result<UnwindTable> Rules() const { return recorder_.Build(); }
+  std::vector<PositionRow> Positions() const {
+    const bool last_is_empty = !positions_.empty() && positions_.back().start == here();
+    return {positions_.begin(), positions_.end() - (last_is_empty ? 1 : 0)};
+  }
+
+  CodeOffset here() const { return static_cast<CodeOffset>(offset()); }
+
+  asmjit::Error _emit(asmjit::InstId id, const asmjit::Operand_& first,
+                      const asmjit::Operand_& second, const asmjit::Operand_& third,
+                      const asmjit::Operand_* rest) override {
+    const CodeOffset start = here();
+    const asmjit::BaseInst instruction(id, instOptions(), extraReg());
+    const int32_t popped_bytes = std::exchange(popped_by_next_call_, 0);
+    const asmjit::Error error = Assembler::_emit(id, first, second, third, rest);
+    if (error != asmjit::kErrorOk) {
+      recorder_.Fail(start,
+                     std::string("asmjit failed: ") + asmjit::DebugUtils::errorAsString(error));
+      return error;
+    }
+    if (arch() != asmjit::Arch::kX64 || currentSection() != code()->textSection()) {
+      recorder_.Fail(start, "the code is not x86-64 in the text section");
+    }
+    recorder_.BeginInstruction(start);
+    Follow(instruction, {first, second, third, rest[0], rest[1], rest[2]}, start, popped_bytes);
+    return asmjit::kErrorOk;
+  }
+
+  asmjit::Error bind(const asmjit::Label& label) override {
+    recorder_.Bind(here(), IdOf(label));
+    return Assembler::bind(label);
+  }
+
+  // Padding in code is instructions too.
+  asmjit::Error align(asmjit::AlignMode mode, uint32_t alignment) override {
+    const CodeOffset start = here();
+    const asmjit::Error error = Assembler::align(mode, alignment);
+    if (mode == asmjit::AlignMode::kCode && here() != start) recorder_.BeginInstruction(start);
+    return error;
+  }
+
+ private:
+  static internal::RuleRecorder::LabelId IdOf(const asmjit::Operand_& label) {
+    return internal::RuleRecorder::LabelId{label.id()};
+  }
+
+  void Follow(const asmjit::BaseInst& instruction, const internal::Operands& operands,
+              CodeOffset start, int32_t popped_bytes) {
+    namespace Inst = asmjit::x86::Inst;
+    const asmjit::InstId id = instruction.id();
+    if (id == Inst::kIdCall) {
+      recorder_.EndCall(here(), popped_bytes);
+      return;
+    }
+    if (!internal::X86Effects(recorder_.state(), instruction, operands).Apply()) {
+      recorder_.Fail(start, "the instruction's effect on the frame is not known");
+    }
+    const auto* label = std::ranges::find_if(operands, &asmjit::Operand_::isLabel);
+    if (label != operands.end()) recorder_.Branch(start, IdOf(*label));
+    if (id == Inst::kIdJmp || id == Inst::kIdRet || id == Inst::kIdUd2) {
+      recorder_.EndPath(id == Inst::kIdJmp && label == operands.end());
+    }
+  }
+
+  internal::RuleRecorder recorder_;
+  std::vector<PositionRow> positions_;
+  int32_t popped_by_next_call_ = 0;
+};
+
+// Use in place of `compiler.finalize()`. Returns the rules for all of the compiler's functions.
+inline Result<UnwindTable> FinalizeWithRules(asmjit::x86::Compiler& compiler) {
+  const auto failure = [](asmjit::Error error) {
+    return InvalidArgument(std::string("asmjit failed: ") +
+                           asmjit::DebugUtils::errorAsString(error));
+  };
+  if (const asmjit::Error error = compiler.runPasses()) return failure(error);
+  RuleAssembler assembler(compiler.code());
+  assembler.addEncodingOptions(compiler.encodingOptions());
+  assembler.addDiagnosticOptions(compiler.diagnosticOptions());
+  for (asmjit::BaseNode* node = compiler.firstNode(); node != nullptr; node = node->next()) {
+    if (node->isFunc()) assembler.MarkEntry(node->as<asmjit::FuncNode>()->label());
+  }
+  if (const asmjit::Error error = compiler.serializeTo(&assembler)) return failure(error);
+  return assembler.Rules();
+}
+
+}  // namespace vmp
