@@ -13,7 +13,7 @@ constexpr std::array<std::string_view, kStacklessCount> kStacklessNotes = {"kern
 
 }  // namespace
 
-Collector::Collector(CodeMap& code, ModuleTable& modules, std::mutex& mutex, Options options)
+Collector::Collector(const CodeMap& code, ModuleTable& modules, std::mutex& mutex, Options options)
     : code_(code),
       modules_(modules),
       options_(options),

@@ -29,7 +29,7 @@ class Collector {
   };
 
   // `mutex` guards what the collector's thread shares with its callers.
-  Collector(CodeMap& code, ModuleTable& modules, std::mutex& mutex, Options options);
+  Collector(const CodeMap& code, ModuleTable& modules, std::mutex& mutex, Options options);
 
   Status Start();
   // The sampler of each thread must be out of use by now.

@@ -3,6 +3,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include "codemap/internal/process.h"
+#include "vm_profiler/native/process_code.h"
 #include "vm_profiler/sample/collector.h"
 
 namespace vmp {
@@ -51,8 +52,6 @@ class Profiler {
     return *instance;
   }
 
-  CodeMap& code() { return code_; }
-
   Status RegisterThisThread(std::string_view name) {
     if (this_thread != nullptr && (name.empty() || name == this_thread->name)) return {};
     const std::lock_guard lock(mutex_);
@@ -92,7 +91,7 @@ class Profiler {
     if (collector_) return Error{ErrorCode::kWrongState, "a profile is already running"};
 
     auto collector =
-        std::make_unique<Collector>(code_, modules_, collector_mutex_,
+        std::make_unique<Collector>(code_.map, code_.modules, collector_mutex_,
                                     Collector::Options{options.buffer_bytes, options.max_depth});
     if (Status started = collector->Start(); !started.ok()) return started;
     collector_ = std::move(collector);
@@ -164,8 +163,7 @@ class Profiler {
     this_thread->source = nullptr;
   }
 
-  CodeMap code_;
-  ModuleTable modules_{code_};
+  ProcessCode& code_ = ProcessCode::Get();
   ThreadInterrupter interrupter_;
   ThreadExitHook exit_hook_{[] { Get().UnregisterThisThread(); }};
   ForkSafeMutex collector_mutex_{ForkSafeMutex::Rank::kCollector};
@@ -183,7 +181,7 @@ class Profiler {
 
 using internal::Profiler;
 
-CodeMap& ProcessCodeMap() { return Profiler::Get().code(); }
+CodeMap& ProcessCodeMap() { return internal::ProcessCode::Get().map; }
 
 Status RegisterThisThread(std::string_view name) {
   return Profiler::Get().RegisterThisThread(name);

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <csignal>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "codemap/result.h"
+#include "vm_profiler/context.h"
+
+// These switch stepping of the calling thread on and off. The first step is at the instruction
+// after the call. The last is at the callee's return. Stop says whether the thread was stepping.
+extern "C" void vmp_internal_start_stepping();
+extern "C" bool vmp_internal_stop_stepping();
+
+namespace vmp::internal {
+
+// Calls a listener before each instruction that the constructing thread steps, except for the one
+// after a system call, where the CPU does not trap.
+class SingleStepper {
+ public:
+  class Listener {
+   public:
+    virtual ~Listener() = default;
+    // In a signal handler. Returns whether to go on stepping.
+    virtual bool OnStep(const Context& context) = 0;
+  };
+
+  // One at a time in a process.
+  static Result<std::unique_ptr<SingleStepper>> Create(Listener& listener);
+  SingleStepper(const SingleStepper&) = delete;
+  SingleStepper& operator=(const SingleStepper&) = delete;
+  ~SingleStepper();
+
+  // For a thread that is about to make a system call: why stepping must not go on, if so.
+  // Async-signal-safe.
+  static std::string_view WhySystemCallIsUnsafe(const Registers& registers);
+
+ private:
+  SingleStepper() = default;
+
+  struct sigaction previous_action_{};
+};
+
+// A copy of memory that may not be mapped, or nothing. Async-signal-safe.
+bool TryCopyMemory(Address from, std::span<uint8_t> to);
+
+// The return addresses of the calling function and its callers, as the C++ runtime's unwinder sees
+// them. It stops at code that it has no unwind data for.
+std::vector<Address> ReturnAddressesFromRuntime();
+
+}  // namespace vmp::internal

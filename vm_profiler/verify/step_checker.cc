@@ -1,0 +1,200 @@
+#include "vm_profiler/verify/step_checker.h"
+
+#include <algorithm>
+
+#include "codemap/internal/registry.h"
+#include "vm_profiler/walk/stack_memory.h"
+
+namespace vmp::internal {
+namespace {
+
+using Kind = InstructionEffect::Kind;
+constexpr size_t kNoDifference = SIZE_MAX;
+
+// Of a list that begins with an instruction and goes on with return addresses.
+Address LookupAddress(Address address, size_t index) { return address - (index > 0 ? 1 : 0); }
+
+Findings::Place PlaceOf(const CodeMap::Reader& code, Address address, size_t index) {
+  const Address lookup = LookupAddress(address, index);
+  return {lookup, code.Find(lookup).value_or(CodeLocation())};
+}
+
+}  // namespace
+
+StepChecker::StepChecker(const CodeMap& code, const VerifyOptions& options)
+    : code_(code),
+      options_(options),
+      frames_(options.max_depth),
+      shadow_(memory_.get(), stacks_.current().bounds) {}
+
+bool StepChecker::OnStep(const Context& context) {
+  if (findings_.steps == options_.max_steps) findings_.stopped_early = "it reached the step limit";
+  if (!findings_.stopped_early.empty()) return false;
+  if (findings_.steps++ > 0) FollowLastInstruction(context.registers);
+
+  const CodeMap::Reader code(code_);
+  NoteReached(code, context.registers.pc());
+  CheckWalk(code, context);
+
+  last_registers_ = context.registers;
+  last_effect_ = DecodeEffect(context.registers);
+  if (last_effect_.kind == Kind::kSystemCall) {
+    findings_.stopped_early = SingleStepper::WhySystemCallIsUnsafe(context.registers);
+  }
+  return findings_.stopped_early.empty();
+}
+
+const Findings& StepChecker::Finish() {
+  SettleForecasts(/*too_late=*/true, {});
+  return findings_;
+}
+
+void StepChecker::FollowLastInstruction(const Registers& now) {
+  if (last_effect_.kind == Kind::kSystemCall && now.pc() != last_effect_.next) {
+    // The instruction after the system call has run too.
+    last_registers_.set_pc(last_effect_.next);
+    last_effect_ = DecodeEffect(last_registers_);
+  }
+  const bool call_or_return =
+      shadow_.Execute(last_effect_, last_registers_, now, StackAround(now.sp()));
+  SettleForecasts(call_or_return, now.pc());
+}
+
+void StepChecker::SettleForecasts(bool too_late, Address pc) {
+  std::erase_if(forecasts_, [&](const Forecast& forecast) {
+    if (too_late) forecast.otherwise->steps += forecast.steps;
+    return too_late || (shadow_.depth() == forecast.depth && forecast.landing.value_or(pc) == pc);
+  });
+}
+
+// Empty if the VM has not declared the stack.
+AddressRange StepChecker::StackAround(Address sp) const {
+  for (const Stack* stack = &stacks_.current(); stack != nullptr; stack = stack->resumer) {
+    if (stack->bounds.Contains(sp)) return stack->bounds;
+  }
+  return {};
+}
+
+void StepChecker::CheckWalk(const CodeMap::Reader& code, const Context& context) {
+  const Address pc = context.registers.pc();
+  shadow_.List(2 * options_.max_depth, expected_);
+  expected_.insert(expected_.begin(), {pc, pc});
+  actual_.clear();
+
+  std::string_view problem;
+  size_t culprit = 0;
+  if (options_.unwinder == VerifyOptions::Unwinder::kFramePointers) {
+    WalkFramePointers(context.registers);
+  } else {
+    for (const Address outer : outer_frames_) expected_.push_back({{}, outer});
+    const WalkResult walk = Walk(code, context, stacks_, frames_);
+    const auto frames = std::span(frames_).first(walk.frame_count);
+    if (options_.check_walk) problem = options_.check_walk(frames, walk);
+
+    const auto inexact = std::ranges::find_if(
+        frames, [](const Frame& frame) { return frame.link != Frame::Link::kExact; });
+    for (const Frame& frame : std::span(frames.begin(), inexact)) {
+      if (frame.kind != Frame::Kind::kInterpreted) actual_.push_back(frame.address);
+    }
+    actual_was_cut_ = walk.end == WalkEnd::kTooDeep && inexact == frames.end();
+    if (!walk.complete && !actual_was_cut_) {
+      problem = ToString(walk.end);
+      if (inexact != frames.end()) problem = inexact->link == Frame::Link::kGap ? "gap" : "guess";
+      culprit = std::max<size_t>(actual_.size(), 1) - 1;
+    }
+  }
+
+  if (const size_t difference = FirstDifference(1, 1); difference != kNoDifference) {
+    if (problem.empty() && MakeForecast(code)) return;
+    if (difference < actual_.size() || problem.empty()) {
+      problem = "wrong return address";
+      culprit = difference - 1;
+    }
+  }
+  if (!problem.empty()) ++NoteFault(code, culprit, problem).steps;
+}
+
+void StepChecker::WalkFramePointers(const Registers& registers) {
+  actual_.push_back(registers.pc());
+  std::optional<Address> record = registers.Get(cpu::kFramePointer);
+  while (record && actual_.size() < expected_.size()) {
+    const StackMemory memory(StackAround(*record));
+    const std::optional<Address> return_address = memory.Read(*record + kWordSize);
+    if (!return_address) break;
+    actual_.push_back(*return_address);
+    record = memory.Read(record);
+  }
+}
+
+// An index into `actual_`. A walk may go on past what is expected, where nothing is known.
+size_t StepChecker::FirstDifference(size_t actual_from, size_t expected_from) const {
+  for (size_t i = actual_from, j = expected_from; j < expected_.size(); ++i, ++j) {
+    if (i >= actual_.size()) return actual_was_cut_ ? kNoDifference : i;
+    if (actual_[i] != expected_[j].return_address) return i;
+  }
+  return kNoDifference;
+}
+
+bool StepChecker::MakeForecast(const CodeMap::Reader& code) {
+  if (options_.unwinder != VerifyOptions::Unwinder::kRules || actual_.size() < 2) return false;
+  const size_t depth = shadow_.depth();
+  for (const size_t actual_from : {size_t{1}, size_t{2}}) {
+    for (size_t dropped = 0; dropped <= std::min(depth, options_.max_depth); ++dropped) {
+      if (FirstDifference(actual_from, 1 + dropped) != kNoDifference) continue;
+      const Forecast forecast{depth - dropped,
+                              actual_from == 2 ? std::optional(actual_[1]) : std::nullopt,
+                              &NoteFault(code, 0, "wrong return address"), 1};
+      const auto same = std::ranges::find_if(forecasts_, [&forecast](const Forecast& old) {
+        return old.otherwise == forecast.otherwise && old.depth == forecast.depth &&
+               old.landing == forecast.landing;
+      });
+      if (same == forecasts_.end()) {
+        forecasts_.push_back(forecast);
+      } else {
+        ++same->steps;
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+Findings::Fault& StepChecker::NoteFault(const CodeMap::Reader& code, size_t culprit,
+                                        std::string_view problem) {
+  culprit = std::min(culprit, expected_.size() - 1);
+  const Findings::Place place = PlaceOf(code, expected_[culprit].return_address, culprit);
+  const bool in_region = place.location.region != RegionId::kNone;
+  Findings::Fault& fault = findings_.faults[{
+      place.location.region, in_region ? Raw(place.location.offset) : place.address.value()}];
+  if (fault.steps > 0) return fault;
+
+  fault.culprit = place;
+  fault.instruction_address = expected_[culprit].instruction;
+  if (fault.instruction_address != Address())
+    fault.instruction = CopyInstruction(fault.instruction_address);
+  fault.rule = code.RuleAt(place.address);
+  fault.problem = problem;
+  fault.expected.clear();
+  for (const ShadowStack::Call& call : expected_) {
+    fault.expected.push_back(PlaceOf(code, call.return_address, fault.expected.size()));
+  }
+  fault.actual.clear();
+  for (const Address address : actual_)
+    fault.actual.push_back(PlaceOf(code, address, fault.actual.size()));
+  return fault;
+}
+
+void StepChecker::NoteReached(const CodeMap::Reader& code, Address pc) {
+  const Match match = CodeMapAccess::Of(code).Find(pc);
+  if (match.region == nullptr || match.region->layer != Layer::kRegion) return;
+  const auto [entry, is_new] = findings_.code.try_emplace(match.region->id);
+  Findings::Code& seen = entry->second;
+  if (is_new) {
+    seen.reached.resize(match.region->size);
+    seen.bytes.resize(match.region->size);
+    if (!TryCopyMemory(pc - Raw(match.offset), seen.bytes)) seen.bytes.clear();
+  }
+  seen.reached[Raw(match.offset)] = true;
+}
+
+}  // namespace vmp::internal
