@@ -1,0 +1,72 @@
+#include "jit_test_vm/jit/code_space.h"
+
+#include <cstring>
+
+#include "vm_profiler/profiler.h"
+
+namespace jit_test_vm {
+namespace {
+
+constexpr size_t kSpaceSize = size_t{256} << 20;
+
+vmp::Address StartAfter(const Code& code) {
+  constexpr uintptr_t kAlignment = 16;
+  return vmp::Address((code.range.end().value() + kAlignment - 1) & ~(kAlignment - 1));
+}
+
+vmp::Error NoRoom() { return {vmp::ErrorCode::kSystem, "there is no memory for generated code"}; }
+
+}  // namespace
+
+CodeSpace::~CodeSpace() {
+  for (const auto& code : code_) vmp::ProcessCodeMap().Remove(code->region).OrAbort();
+}
+
+vmp::Result<Code*> CodeSpace::Install(std::unique_ptr<Code> code, EmittedCode emitted) {
+  if (pages_.range().size == 0 && !pages_.Reserve(kSpaceSize)) return NoRoom();
+  code->range = {pages_.range().start, emitted.bytes.size()};
+  auto next = code_.begin();
+  for (; next != code_.end() && (*next)->range.start < code->range.end(); ++next) {
+    code->range.start = StartAfter(**next);
+  }
+  if (code->range.end() > pages_.range().end() || !Write(code->range, emitted.bytes.data()))
+    return NoRoom();
+
+  observer_.OnEmitted(emitted.region, emitted.sequences);
+  emitted.region.range = code->range;
+  const vmp::Result<vmp::RegionId> id = vmp::ProcessCodeMap().Add(std::move(emitted.region));
+  if (!id.ok()) return id.error();
+  code->region = id.value();
+  observer_.OnRegistered(code->region, code->range.size);
+  return code_.insert(next, std::move(code))->get();
+}
+
+// Samples name code by region and offset, so those already taken need no care here.
+void CodeSpace::Compact() {
+  counts_.freed += code_.remove_if([](const std::unique_ptr<Code>& code) {
+    if (!code->discarded || code->activations > 0) return false;
+    vmp::ProcessCodeMap().Remove(code->region).OrAbort();
+    return true;
+  });
+
+  vmp::Address lowest_free = pages_.range().start;
+  for (const auto& code : code_) {
+    if (code->range.start != lowest_free && code->activations == 0 &&
+        Write({lowest_free, code->range.size}, code->range.start.As<void>())) {
+      vmp::ProcessCodeMap().Move(code->region, lowest_free).OrAbort();
+      code->range.start = lowest_free;
+      if (code->entry != nullptr) *code->entry = lowest_free;
+      ++counts_.moved;
+    }
+    lowest_free = StartAfter(*code);
+  }
+}
+
+// The pages are never writable and executable at once.
+bool CodeSpace::Write(vmp::AddressRange to, const void* bytes) {
+  if (!Pages::Protect(to, PROT_READ | PROT_WRITE)) return false;
+  std::memmove(to.start.As<void>(), bytes, to.size);
+  return Pages::Protect(to, PROT_READ | PROT_EXEC);
+}
+
+}  // namespace jit_test_vm

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <vector>
+
+#include "codemap/region.h"
+#include "jit_test_vm/runtime/options.h"
+#include "jit_test_vm/runtime/pages.h"
+
+namespace jit_test_vm {
+
+struct EmittedCode {
+  std::vector<uint8_t> bytes;
+  vmp::Region region;
+  std::vector<SequenceStart> sequences;
+};
+
+struct Code {
+  vmp::AddressRange range;
+  vmp::RegionId region = vmp::RegionId::kNone;
+  // Kept by the code itself. Code that has frames on any stack is neither freed nor moved.
+  int64_t activations = 0;
+  bool discarded = false;
+  vmp::Address* entry = nullptr;  // Where its address is published, if anywhere.
+};
+
+// Executable memory, and the one place that tells the profiler where code is.
+class CodeSpace {
+ public:
+  struct Counts {
+    size_t freed = 0;
+    size_t moved = 0;
+  };
+
+  explicit CodeSpace(CodeObserver& observer) : observer_(observer) {}
+  CodeSpace(const CodeSpace&) = delete;
+  CodeSpace& operator=(const CodeSpace&) = delete;
+  ~CodeSpace();
+
+  // Puts the code in the lowest gap that fits it.
+  vmp::Result<Code*> Install(std::unique_ptr<Code> code, EmittedCode emitted);
+  // Frees discarded code, and slides other code down into the gaps.
+  void Compact();
+
+  Counts counts() const { return counts_; }
+
+ private:
+  static bool Write(vmp::AddressRange to, const void* bytes);
+
+  CodeObserver& observer_;
+  Pages pages_;
+  std::list<std::unique_ptr<Code>> code_;  // By address.
+  Counts counts_;
+};
+
+}  // namespace jit_test_vm

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/mman.h>
+
+#include "codemap/address.h"
+
+namespace jit_test_vm {
+
+// Reserved address space, which nothing may touch until it is protected otherwise.
+class Pages {
+ public:
+  static constexpr size_t kPageSize = 4096;
+
+  Pages() = default;
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages() { Release(); }
+
+  bool Reserve(size_t size) {
+    void* start =
+        mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start != MAP_FAILED) range_ = {vmp::Address::Of(start), size};
+    return start != MAP_FAILED;
+  }
+
+  void Release() {
+    if (range_.size > 0) munmap(range_.start.As<void>(), range_.size);
+    range_ = {};
+  }
+
+  // Covers every page that `part` touches.
+  static bool Protect(vmp::AddressRange part, int protection) {
+    const vmp::Address start = part.start - part.start.value() % kPageSize;
+    return mprotect(start.As<void>(), part.end() - start, protection) == 0;
+  }
+
+  vmp::AddressRange range() const { return range_; }
+
+ private:
+  vmp::AddressRange range_;
+};
+
+}  // namespace jit_test_vm

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace jit_test_vm {
+
+struct Function;
+struct Array;
+struct Coroutine;
+
+// One word. An integer is shifted left by one; anything else has a tag in its low three bits.
+class Value {
+ public:
+  enum Tag : uint8_t { kFunction = 1, kArray = 3, kCoroutine = 5, kSignal = 7, kTagMask = 7 };
+
+  constexpr Value() = default;
+  static constexpr Value FromBits(int64_t bits) { return Value(bits); }
+  static constexpr Value Integer(int64_t integer) { return Value(integer * 2); }
+  static Value Of(Function* function) { return Tagged(function, kFunction); }
+  static Value Of(Array* array) { return Tagged(array, kArray); }
+  static Value Of(Coroutine* coroutine) { return Tagged(coroutine, kCoroutine); }
+
+  // Signals are returned in place of a result, and a script never sees one.
+  // The VM holds an error. Each frame returns this in turn, so no C++ exception has to cross one.
+  static constexpr Value Error() { return Value(kSignal); }
+  // The caller is to make the call in State::pending, and take its result instead.
+  static constexpr Value TailCall() { return Value(8 + kSignal); }
+  // From OSR code: the interpreter is to go on at State::resume_at.
+  static constexpr Value Deoptimized() { return Value(16 + kSignal); }
+
+  constexpr int64_t bits() const { return bits_; }
+  constexpr bool is_integer() const { return (bits_ & 1) == 0; }
+  constexpr int64_t integer() const { return bits_ >> 1; }
+  // Null for a value of another type.
+  Function* function() const { return Untagged<Function>(kFunction); }
+  Array* array() const { return Untagged<Array>(kArray); }
+  Coroutine* coroutine() const { return Untagged<Coroutine>(kCoroutine); }
+
+  constexpr bool operator==(const Value&) const = default;
+
+ private:
+  constexpr explicit Value(int64_t bits) : bits_(bits) {}
+  static Value Tagged(void* object, Tag tag) {
+    return Value(reinterpret_cast<int64_t>(object) + tag);
+  }
+  template <typename Object>
+  Object* Untagged(Tag tag) const {
+    return (bits_ & kTagMask) == tag ? reinterpret_cast<Object*>(bits_ - tag) : nullptr;
+  }
+
+  int64_t bits_ = 0;
+};
+
+struct Array {
+  std::vector<Value> elements;
+};
+
+}  // namespace jit_test_vm
