@@ -95,7 +95,8 @@ void FrameState::ReturnFromCall(int32_t popped_bytes) {
 
 // A frame pointer, if there is one, holds still for longest.
 std::array<Register, cpu::kRegisterCount + 2> FrameState::RegistersByPreference() const {
-  const bool has_frame_pointer = Load(Get(kFramePointer)) == Symbolic::Callers(kFramePointer);
+  const bool has_frame_pointer =
+      !omits_frame_pointer_ && Load(Get(kFramePointer)) == Symbolic::Callers(kFramePointer);
   std::array<Register, cpu::kRegisterCount + 2> order{
       has_frame_pointer ? kFramePointer : kStackPointer, kStackPointer};
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) order[i + 2] = static_cast<Register>(i);
@@ -155,6 +156,7 @@ std::optional<UnwindRule> FrameState::Rule() const {
 
 void FrameState::Meet(const FrameState& other) {
   anchor_count_ = std::max(anchor_count_, other.anchor_count_);
+  omits_frame_pointer_ = omits_frame_pointer_ || other.omits_frame_pointer_;
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
     if (registers_[i] != other.registers_[i]) registers_[i] = {};
   }

@@ -45,6 +45,9 @@ class FrameState {
   // What the callee leaves behind.
   void ReturnFromCall(int32_t popped_bytes);
 
+  // Says that rbp is an ordinary register, even while it points at its own saved value.
+  void OmitFramePointer() { omits_frame_pointer_ = true; }
+
   // None if the CFA or the return address was lost.
   std::optional<UnwindRule> Rule() const;
 
@@ -77,6 +80,7 @@ class FrameState {
   std::vector<Slot> slots_;                              // Oldest first.
   uint32_t anchor_count_ = 0;
   bool outermost_ = false;
+  bool omits_frame_pointer_ = false;
   InterpreterSlots interpreter_;
 };
 

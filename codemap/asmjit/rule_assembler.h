@@ -40,6 +40,12 @@ class RuleAssembler : public asmjit::x86::Assembler {
   // Says that another function starts at `label`, which is not yet bound.
   void MarkEntry(const asmjit::Label& label) { recorder_.MarkEntry(IdOf(label)); }
 
+  // To realign the stack, asmjit sets rbp up like a frame pointer even where it will then reuse it.
+  asmjit::Error emitProlog(const asmjit::FuncFrame& frame) {
+    if (!frame.hasPreservedFP()) recorder_.state().OmitFramePointer();
+    return Assembler::emitProlog(frame);
+  }
+
   // Calls a function that pops its own arguments.
   asmjit::Error CallPopping(const asmjit::Operand& target, int32_t popped_bytes) {
     popped_by_next_call_ = popped_bytes;
@@ -99,6 +105,8 @@ class RuleAssembler : public asmjit::x86::Assembler {
   }
 
  private:
+  friend Result<UnwindTable> FinalizeWithRules(asmjit::x86::Compiler& compiler);
+
   static internal::RuleRecorder::LabelId IdOf(const asmjit::Operand_& label) {
     return internal::RuleRecorder::LabelId{label.id()};
   }
@@ -137,7 +145,11 @@ inline Result<UnwindTable> FinalizeWithRules(asmjit::x86::Compiler& compiler) {
   assembler.addEncodingOptions(compiler.encodingOptions());
   assembler.addDiagnosticOptions(compiler.diagnosticOptions());
   for (asmjit::BaseNode* node = compiler.firstNode(); node != nullptr; node = node->next()) {
-    if (node->isFunc()) assembler.MarkEntry(node->as<asmjit::FuncNode>()->label());
+    if (!node->isFunc()) continue;
+    const auto& function = *node->as<asmjit::FuncNode>();
+    RuleAssembler::State& entry =
+        assembler.recorder_.MarkEntry(RuleAssembler::IdOf(function.label()));
+    if (!function.frame().hasPreservedFP()) entry.OmitFramePointer();
   }
   if (const asmjit::Error error = compiler.serializeTo(&assembler)) return failure(error);
   return assembler.Rules();

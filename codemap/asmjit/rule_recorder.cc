@@ -56,8 +56,8 @@ void RuleRecorder::Bind(CodeOffset offset, LabelId label) {
   reachable_ = true;
 }
 
-void RuleRecorder::MarkEntry(LabelId label) {
-  labels_[label].state = FrameState(layouts::AtEntry());
+FrameState& RuleRecorder::MarkEntry(LabelId label) {
+  return labels_[label].state.emplace(layouts::AtEntry());
 }
 
 void RuleRecorder::Fail(CodeOffset offset, const std::string& problem) {

@@ -27,7 +27,8 @@ class RuleRecorder {
   // After a return or an unconditional jump.
   void EndPath(bool is_indirect_jump);
   void Bind(CodeOffset offset, LabelId label);
-  void MarkEntry(LabelId label);
+  // Returns the state that will hold there.
+  FrameState& MarkEntry(LabelId label);
 
   void Fail(CodeOffset offset, const std::string& problem);
   Result<UnwindTable> Build() const;

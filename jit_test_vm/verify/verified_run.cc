@@ -54,6 +54,8 @@ class ScriptFrameCheck final : public CodeObserver {
       state_->walked.insert(state_->walked.end(), place.begin(), place.end());
     }
     const std::string_view earlier = state_->stack.Apply(vm_->state().trace.exchange({}));
+    // The verifier reports a broken walk itself, and one must not mislead the checks of later ones.
+    if (!walk.complete && walk.end != vmp::WalkEnd::kTooDeep) return earlier;
     const std::string_view now =
         state_->stack.Check(state_->walked, walk.end == vmp::WalkEnd::kTooDeep);
     return now.empty() ? earlier : now;
@@ -111,8 +113,11 @@ vmp::Result<VerifiedRun> RunVerified(const std::string& file, std::string_view s
   Vm& vm = *loaded.value();
   check.Watch(vm);
 
-  verify_options.check_walk = [&check](auto frames, const auto& walk) {
-    return check.Check(frames, walk);
+  verify_options.check_walk = [&check, also = verify_options.check_walk](auto frames,
+                                                                         const auto& walk) {
+    const std::string_view other_problem = also ? also(frames, walk) : "";
+    const std::string_view problem = check.Check(frames, walk);
+    return problem.empty() ? other_problem : problem;
   };
   vmp::Status script;
   vmp::Result<vmp::VerifyReport> report = vmp::Verify([&] { script = vm.Run(); }, verify_options);

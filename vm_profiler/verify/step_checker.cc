@@ -28,13 +28,20 @@ StepChecker::StepChecker(const CodeMap& code, const VerifyOptions& options)
       shadow_(memory_.get(), stacks_.current().bounds) {}
 
 bool StepChecker::OnStep(const Context& context) {
-  if (findings_.steps == options_.max_steps) findings_.stopped_early = "it reached the step limit";
   if (!findings_.stopped_early.empty()) return false;
-  if (findings_.steps++ > 0) FollowLastInstruction(context.registers);
+  if (findings_.steps > 0) FollowLastInstruction(context.registers);
 
-  const CodeMap::Reader code(code_);
-  NoteReached(code, context.registers.pc());
-  CheckWalk(code, context);
+  // Past the limit, it goes on unchecked for just long enough to see the open forecasts come true.
+  constexpr int kMaxStepsPastLimit = 1000;
+  if (findings_.steps < options_.max_steps) {
+    ++findings_.steps;
+    const CodeMap::Reader code(code_);
+    NoteReached(code, context.registers.pc());
+    CheckWalk(code, context);
+  } else if (forecasts_.empty() || ++steps_past_limit_ > kMaxStepsPastLimit) {
+    findings_.stopped_early = "it reached the step limit";
+    return false;
+  }
 
   last_registers_ = context.registers;
   last_effect_ = DecodeEffect(context.registers);
@@ -61,9 +68,13 @@ void StepChecker::FollowLastInstruction(const Registers& now) {
 }
 
 void StepChecker::SettleForecasts(bool too_late, Address pc) {
-  std::erase_if(forecasts_, [&](const Forecast& forecast) {
-    if (too_late) forecast.otherwise->steps += forecast.steps;
-    return too_late || (shadow_.depth() == forecast.depth && forecast.landing.value_or(pc) == pc);
+  std::erase_if(forecasts_, [&](const auto& entry) {
+    const auto& [forecast, steps] = entry;
+    const bool came_true = shadow_.depth() == forecast.depth && forecast.landing.value_or(pc) == pc;
+    if (!too_late && !came_true) return false;
+    if (auto* fault = too_late ? forecast.fault_if_false : forecast.fault_if_true)
+      fault->steps += steps;
+    return true;
   });
 }
 
@@ -80,38 +91,40 @@ void StepChecker::CheckWalk(const CodeMap::Reader& code, const Context& context)
   shadow_.List(2 * options_.max_depth, expected_);
   expected_.insert(expected_.begin(), {pc, pc});
   actual_.clear();
-
-  std::string_view problem;
-  size_t culprit = 0;
   if (options_.unwinder == VerifyOptions::Unwinder::kFramePointers) {
     WalkFramePointers(context.registers);
   } else {
     for (const Address outer : outer_frames_) expected_.push_back({{}, outer});
-    const WalkResult walk = Walk(code, context, stacks_, frames_);
-    const auto frames = std::span(frames_).first(walk.frame_count);
-    if (options_.check_walk) problem = options_.check_walk(frames, walk);
-
-    const auto inexact = std::ranges::find_if(
-        frames, [](const Frame& frame) { return frame.link != Frame::Link::kExact; });
-    for (const Frame& frame : std::span(frames.begin(), inexact)) {
-      if (frame.kind != Frame::Kind::kInterpreted) actual_.push_back(frame.address);
-    }
-    actual_was_cut_ = walk.end == WalkEnd::kTooDeep && inexact == frames.end();
-    if (!walk.complete && !actual_was_cut_) {
-      problem = ToString(walk.end);
-      if (inexact != frames.end()) problem = inexact->link == Frame::Link::kGap ? "gap" : "guess";
-      culprit = std::max<size_t>(actual_.size(), 1) - 1;
-    }
+    WalkByRules(code, context);
   }
 
-  if (const size_t difference = FirstDifference(1, 1); difference != kNoDifference) {
-    if (problem.empty() && MakeForecast(code)) return;
-    if (difference < actual_.size() || problem.empty()) {
-      problem = "wrong return address";
-      culprit = difference - 1;
-    }
+  Findings::Fault* fault = Judge(code, {});
+  if (fault == nullptr) return;
+  const std::optional<Alignment> ahead = FindBetterAlignment();
+  if (!ahead) {
+    ++fault->steps;
+    return;
   }
-  if (!problem.empty()) ++NoteFault(code, culprit, problem).steps;
+  const Forecast forecast{shadow_.depth() - ahead->dropped,
+                          ahead->has_landing ? std::optional(actual_[1]) : std::nullopt,
+                          Judge(code, *ahead), fault};
+  ++forecasts_[forecast];
+}
+
+void StepChecker::WalkByRules(const CodeMap::Reader& code, const Context& context) {
+  const WalkResult walk = Walk(code, context, stacks_, frames_);
+  const auto frames = std::span(frames_).first(walk.frame_count);
+  other_problem_ = options_.check_walk ? options_.check_walk(frames, walk) : "";
+
+  const auto inexact = std::ranges::find_if(
+      frames, [](const Frame& frame) { return frame.link != Frame::Link::kExact; });
+  for (const Frame& frame : std::span(frames.begin(), inexact)) {
+    if (frame.kind != Frame::Kind::kInterpreted) actual_.push_back(frame.address);
+  }
+  actual_was_cut_ = walk.end == WalkEnd::kTooDeep && inexact == frames.end();
+  why_incomplete_ = walk.complete || actual_was_cut_ ? "" : ToString(walk.end);
+  if (inexact != frames.end())
+    why_incomplete_ = inexact->link == Frame::Link::kGap ? "gap" : "guess";
 }
 
 void StepChecker::WalkFramePointers(const Registers& registers) {
@@ -127,36 +140,44 @@ void StepChecker::WalkFramePointers(const Registers& registers) {
 }
 
 // An index into `actual_`. A walk may go on past what is expected, where nothing is known.
-size_t StepChecker::FirstDifference(size_t actual_from, size_t expected_from) const {
-  for (size_t i = actual_from, j = expected_from; j < expected_.size(); ++i, ++j) {
+size_t StepChecker::FirstDifference(Alignment alignment) const {
+  size_t i = alignment.has_landing ? 2 : 1;
+  for (size_t j = 1 + alignment.dropped; j < expected_.size(); ++i, ++j) {
     if (i >= actual_.size()) return actual_was_cut_ ? kNoDifference : i;
     if (actual_[i] != expected_[j].return_address) return i;
   }
   return kNoDifference;
 }
 
-bool StepChecker::MakeForecast(const CodeMap::Reader& code) {
-  if (options_.unwinder != VerifyOptions::Unwinder::kRules || actual_.size() < 2) return false;
-  const size_t depth = shadow_.depth();
-  for (const size_t actual_from : {size_t{1}, size_t{2}}) {
-    for (size_t dropped = 0; dropped <= std::min(depth, options_.max_depth); ++dropped) {
-      if (FirstDifference(actual_from, 1 + dropped) != kNoDifference) continue;
-      const Forecast forecast{depth - dropped,
-                              actual_from == 2 ? std::optional(actual_[1]) : std::nullopt,
-                              &NoteFault(code, 0, "wrong return address"), 1};
-      const auto same = std::ranges::find_if(forecasts_, [&forecast](const Forecast& old) {
-        return old.otherwise == forecast.otherwise && old.depth == forecast.depth &&
-               old.landing == forecast.landing;
-      });
-      if (same == forecasts_.end()) {
-        forecasts_.push_back(forecast);
-      } else {
-        ++same->steps;
-      }
-      return true;
+std::optional<StepChecker::Alignment> StepChecker::FindBetterAlignment() const {
+  size_t longest = FirstDifference({});
+  if (longest >= actual_.size() || options_.unwinder != VerifyOptions::Unwinder::kRules) {
+    return std::nullopt;
+  }
+  std::optional<Alignment> best;
+  for (const bool has_landing : {false, true}) {
+    for (size_t dropped = 0; dropped <= std::min(shadow_.depth(), options_.max_depth); ++dropped) {
+      const size_t agreed = FirstDifference({dropped, has_landing});
+      // Any wrong address could pass for a landing, so one counts only if all the rest is right.
+      if (agreed <= longest || (has_landing && agreed != kNoDifference)) continue;
+      longest = agreed;
+      best = {dropped, has_landing};
     }
   }
-  return false;
+  return best;
+}
+
+// Null if nothing is wrong.
+Findings::Fault* StepChecker::Judge(const CodeMap::Reader& code, Alignment alignment) {
+  const auto blame = [&](size_t last_right, std::string_view problem) {
+    return &NoteFault(code, last_right == 0 ? 0 : last_right + alignment.dropped, problem);
+  };
+  const size_t difference = FirstDifference(alignment);
+  if (difference >= actual_.size() && !why_incomplete_.empty()) {
+    return blame(std::max<size_t>(actual_.size(), 1) - 1, why_incomplete_);
+  }
+  if (difference != kNoDifference) return blame(difference - 1, "wrong return address");
+  return other_problem_.empty() ? nullptr : blame(0, other_problem_);
 }
 
 Findings::Fault& StepChecker::NoteFault(const CodeMap::Reader& code, size_t culprit,

@@ -27,8 +27,15 @@ class StepChecker final : public SingleStepper::Listener {
   struct Forecast {
     size_t depth;
     std::optional<Address> landing;
-    Findings::Fault* otherwise;
-    uint64_t steps;
+    Findings::Fault* fault_if_true;  // Null unless the walk is wrong in some other way too.
+    Findings::Fault* fault_if_false;
+
+    auto operator<=>(const Forecast&) const = default;
+  };
+  // How a walk lines up with the shadow stack.
+  struct Alignment {
+    size_t dropped = 0;
+    bool has_landing = false;
   };
 
   void FollowLastInstruction(const Registers& now);
@@ -37,8 +44,10 @@ class StepChecker final : public SingleStepper::Listener {
 
   void CheckWalk(const CodeMap::Reader& code, const Context& context);
   void WalkFramePointers(const Registers& registers);
-  size_t FirstDifference(size_t actual_from, size_t expected_from) const;
-  bool MakeForecast(const CodeMap::Reader& code);
+  void WalkByRules(const CodeMap::Reader& code, const Context& context);
+  size_t FirstDifference(Alignment alignment) const;
+  std::optional<Alignment> FindBetterAlignment() const;
+  Findings::Fault* Judge(const CodeMap::Reader& code, Alignment alignment);
   Findings::Fault& NoteFault(const CodeMap::Reader& code, size_t culprit, std::string_view problem);
   void NoteReached(const CodeMap::Reader& code, Address pc);
 
@@ -51,7 +60,8 @@ class StepChecker final : public SingleStepper::Listener {
   HandlerMemory memory_;
   ShadowStack shadow_;
   Findings findings_{memory_.get()};
-  std::pmr::vector<Forecast> forecasts_{memory_.get()};
+  std::pmr::map<Forecast, uint64_t> forecasts_{memory_.get()};  // With the steps that made each.
+  int steps_past_limit_ = 0;
   Registers last_registers_;
   InstructionEffect last_effect_;
 
@@ -59,6 +69,8 @@ class StepChecker final : public SingleStepper::Listener {
   std::pmr::vector<ShadowStack::Call> expected_{memory_.get()};
   std::pmr::vector<Address> actual_{memory_.get()};
   bool actual_was_cut_ = false;
+  std::string_view why_incomplete_;
+  std::string_view other_problem_;
 };
 
 }  // namespace vmp::internal

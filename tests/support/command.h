@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace vmp::test {
+
+struct CommandResult {
+  int status;  // The exit status, or 128 plus the signal that ended it.
+  std::string out;
+  std::string err;
+};
+
+// Runs a shell command.
+CommandResult RunCommand(const std::string& command);
+
+// A new, empty directory under the test's own.
+std::filesystem::path NewDirectory();
+
+std::string ReadFile(const std::filesystem::path& path);
+
+}  // namespace vmp::test
