@@ -55,7 +55,7 @@ struct Instruction {
 // What a program does, in its own terms. A traced program publishes these as it goes, so that the
 // verifier can keep a script-level stack that owes nothing to the profiler.
 struct TraceEvent {
-  enum class Kind : uint32_t {  // NOLINT(performance-enum-size): so that there is no padding
+  enum class Kind : uint32_t {  // Wide, so that there is no padding.
     kNone,
     kEntered,   // Function number `value` has begun.
     kCalling,   // It is about to call, from line `value`.

@@ -10,7 +10,7 @@ namespace vmp::internal {
 // Reads memory that the sanitizers would object to: padding between locals, and the stack of a
 // thread that was stopped by means that they cannot see.
 template <typename T>
-[[gnu::no_sanitize("address", "thread")]] T ReadUnchecked(Address address) {
+__attribute__((no_sanitize("address", "thread"))) T ReadUnchecked(Address address) {
   using MaybeUnaligned [[gnu::aligned(1), gnu::may_alias]] = T;
   return *reinterpret_cast<const volatile MaybeUnaligned*>(address.value());
 }
