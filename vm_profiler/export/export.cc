@@ -1,10 +1,13 @@
 #include "vm_profiler/export.h"
 
+#define ZLIB_CONST
+#include <zlib.h>
+
 #include <algorithm>
 #include <array>
 #include <cctype>
 
-#include "vm_profiler/export/folded.h"
+#include "vm_profiler/export/formats.h"
 #include "vm_profiler/platform/files.h"
 
 namespace vmp {
@@ -13,12 +16,39 @@ namespace {
 struct Writer {
   Format format;
   std::string_view extension;
-  void (*write)(const Profile&, std::ostream&);
+  std::string (*write)(const Profile&);
 };
 
 constexpr std::array kWriters = {
-    Writer{Format::kFolded, ".folded", internal::WriteFolded},
+    Writer{Format::kFolded, ".folded", internal::ToFolded},
+    Writer{Format::kHtml, ".html", internal::ToHtml},
+    Writer{Format::kFirefox, ".json", internal::ToFirefox},
+    Writer{Format::kFirefoxGzip, ".json.gz", internal::ToFirefox},
+    Writer{Format::kPprof, ".pb.gz", internal::ToPprof},
+    Writer{Format::kCpuProfile, ".cpuprofile", internal::ToCpuProfile},
 };
+
+bool WriteGzipped(std::string_view bytes, std::ostream& out) {
+  constexpr int kGzipWindowBits = 15 + 16;
+  constexpr size_t kBlockSize = size_t{1} << 16;
+  z_stream stream{};
+  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kGzipWindowBits, 8,
+                   Z_DEFAULT_STRATEGY) != Z_OK)
+    return false;
+  std::string block(kBlockSize, '\0');
+  int status = Z_OK;
+  while (status == Z_OK) {
+    stream.next_in = reinterpret_cast<const Bytef*>(bytes.data());
+    const auto offered = stream.avail_in = static_cast<uInt>(std::min(bytes.size(), kBlockSize));
+    stream.next_out = reinterpret_cast<Bytef*>(block.data());
+    stream.avail_out = kBlockSize;
+    status = deflate(&stream, offered == bytes.size() ? Z_FINISH : Z_NO_FLUSH);
+    bytes.remove_prefix(offered - stream.avail_in);
+    out << std::string_view(block).substr(0, kBlockSize - stream.avail_out);
+  }
+  deflateEnd(&stream);
+  return status == Z_STREAM_END;
+}
 
 }  // namespace
 
@@ -37,7 +67,12 @@ Result<Format> FormatForPath(std::string_view path) {
 Status Export(const Profile& profile, Format format, std::ostream& out) {
   const auto* writer = std::ranges::find(kWriters, format, &Writer::format);
   if (writer == kWriters.end()) return InvalidArgument("the format is unknown");
-  writer->write(profile, out);
+  const std::string bytes = writer->write(profile);
+  if (!writer->extension.ends_with(".gz")) {
+    out << std::string_view(bytes);
+  } else if (!WriteGzipped(bytes, out)) {
+    return Error{ErrorCode::kSystem, "compression failed"};
+  }
   if (!out.flush()) return Error{ErrorCode::kSystem, "the output stream failed"};
   return {};
 }

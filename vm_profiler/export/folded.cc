@@ -1,8 +1,7 @@
-#include "vm_profiler/export/folded.h"
-
 #include <algorithm>
 #include <map>
 
+#include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/text.h"
 
 namespace vmp::internal {
@@ -22,7 +21,7 @@ std::string FoldedLabel(const Profile& profile, const Profile::Frame& frame) {
 
 }  // namespace
 
-void WriteFolded(const Profile& profile, std::ostream& out) {
+std::string ToFolded(const Profile& profile) {
   std::vector<std::string> labels;
   labels.reserve(profile.frames.size());
   for (const Profile::Frame& frame : profile.frames) labels.push_back(FoldedLabel(profile, frame));
@@ -39,12 +38,14 @@ void WriteFolded(const Profile& profile, std::ostream& out) {
     lines[std::move(line)] += weights[stack];
   }
 
+  std::string out;
   const int64_t interval = std::max<int64_t>(profile.interval.count(), 1);
   for (const auto& [line, weight] : lines) {
     if (const int64_t count = (weight + interval / 2) / interval; count > 0) {
-      out << line << ' ' << std::to_string(count) << '\n';
+      out.append(line).append(" ").append(std::to_string(count)).append("\n");
     }
   }
+  return out;
 }
 
 }  // namespace vmp::internal

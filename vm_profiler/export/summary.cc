@@ -6,6 +6,7 @@
 
 #include "vm_profiler/export.h"
 #include "vm_profiler/export/text.h"
+#include "vm_profiler/native/module.h"
 
 namespace vmp {
 namespace {
@@ -94,9 +95,10 @@ class Summary {
     }
   }
 
-  static std::string Origin(const Profile::Function& function) {
-    if (function.file.empty()) return "";
-    std::string origin = "  (" + Shortened(function.file.substr(function.file.rfind('/') + 1));
+  std::string Origin(const Profile::Function& function) const {
+    const std::string& path = internal::FileOrModuleOf(profile_, function);
+    if (path.empty()) return "";
+    std::string origin = "  (" + Shortened(internal::FileName(path));
     if (function.line != 0) origin.append(":").append(std::to_string(function.line));
     return origin + ')';
   }
@@ -136,8 +138,7 @@ class Summary {
     Profile::Counts sum;
     std::map<std::string, size_t> failures;
     for (const Profile::Thread& thread : profile_.threads) {
-      sum.lost_to_full_buffer += thread.counts.lost_to_full_buffer;
-      sum.lost_to_overload += thread.counts.lost_to_overload;
+      sum += thread.counts;
       if (!thread.failure.empty()) ++failures[thread.failure];
     }
     out_ << "Lost samples: " << sum.lost_to_full_buffer + sum.lost_to_overload;

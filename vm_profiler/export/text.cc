@@ -22,9 +22,12 @@ std::string ValidUtf8(std::string_view text) {
   return valid;
 }
 
+std::string NameOrAnonymous(std::string_view name) {
+  return std::string(name.empty() ? "(anonymous)" : name);
+}
+
 std::string OneLineName(std::string_view name) {
-  if (name.empty()) return "(anonymous)";
-  std::string line = ValidUtf8(name);
+  std::string line = ValidUtf8(NameOrAnonymous(name));
   for (char& byte : line) {
     if ((byte >= 0 && byte < ' ') || byte == '\x7f') byte = ' ';
   }
@@ -33,8 +36,21 @@ std::string OneLineName(std::string_view name) {
 
 std::string FrameLabel(const Profile& profile, const Profile::Frame& frame) {
   std::string label = OneLineName(profile[frame.function].name);
-  if (frame.tier == Tier::kNative) return label;
-  return label.append(" [").append(frame.inlined ? "inlined" : ToString(frame.tier)).append("]");
+  if (frame.tier == Tier::kNative && frame.inline_depth == 0) return label;
+  return label.append(" [")
+      .append(frame.inline_depth > 0 ? "inlined" : ToString(frame.tier))
+      .append("]");
+}
+
+const std::string& FileOrModuleOf(const Profile& profile, const Profile::Function& function) {
+  const bool use_module = function.file.empty() && function.module != ModuleIndex::kNone;
+  return use_module ? profile[function.module].path : function.file;
+}
+
+std::string HexDigits(std::span<const uint8_t> bytes) {
+  std::string digits;
+  for (const uint8_t byte : bytes) digits += ToHex(0x100U + byte).substr(3);
+  return digits;
 }
 
 std::vector<int64_t> WeightsByStack(const Profile& profile) {

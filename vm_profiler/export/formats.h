@@ -1,0 +1,16 @@
+// Each returns the contents of a file, before any compression.
+#pragma once
+
+#include <string>
+
+#include "vm_profiler/profile.h"
+
+namespace vmp::internal {
+
+std::string ToFolded(const Profile& profile);
+std::string ToFirefox(const Profile& profile);
+std::string ToPprof(const Profile& profile);
+std::string ToCpuProfile(const Profile& profile);
+std::string ToHtml(const Profile& profile);
+
+}  // namespace vmp::internal

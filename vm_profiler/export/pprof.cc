@@ -1,0 +1,192 @@
+// pprof's profile.proto.
+#include <algorithm>
+#include <protozero/pbf_builder.hpp>
+
+#include "vm_profiler/export/formats.h"
+#include "vm_profiler/export/interner.h"
+#include "vm_profiler/export/text.h"
+#include "vm_profiler/native/module.h"
+
+namespace vmp::internal {
+namespace {
+
+using protozero::pbf_builder;
+using Tag = protozero::pbf_tag_type;
+
+enum class ProfileField : Tag {
+  kSampleType = 1,
+  kSample,
+  kMapping,
+  kLocation,
+  kFunction,
+  kString,
+  kTimeNanos = 9,
+  kDurationNanos,
+  kPeriodType,
+  kPeriod,
+};
+enum class ValueTypeField : Tag { kType = 1, kUnit };
+enum class SampleField : Tag { kLocationIds = 1, kValues, kLabel };
+enum class LabelField : Tag { kKey = 1, kString };
+enum class MappingField : Tag {
+  kId = 1,
+  kStart,
+  kLimit,
+  kFileOffset,
+  kFile,
+  kBuildId,
+  kHasFunctions,
+  kHasFiles,
+  kHasLines,
+  kHasInlineFrames,
+};
+enum class LocationField : Tag { kId = 1, kMappingId, kAddress, kLine };
+enum class LineField : Tag { kFunctionId = 1, kLine, kColumn };
+enum class FunctionField : Tag { kId = 1, kName, kSystemName, kFile, kStartLine };
+
+// Addresses are in each module's file, so each module is given a made-up range of its own.
+constexpr uint64_t kMappingSize = uint64_t{1} << 40;
+
+// Ids start at 1.
+uint64_t IdOf(auto index) { return uint64_t{Raw(index)} + 1; }
+
+class PprofWriter {
+ public:
+  explicit PprofWriter(const Profile& profile) : profile_(profile) { strings_(""); }
+
+  std::string Write() && {
+    const char* time = profile_.clock == Clock::kWall ? "wall" : "cpu";
+    WriteValueType(ProfileField::kSampleType, "samples", "count");
+    WriteValueType(ProfileField::kSampleType, time, "nanoseconds");
+    WriteValueType(ProfileField::kPeriodType, time, "nanoseconds");
+    out_.add_int64(ProfileField::kPeriod, profile_.interval.count());
+    out_.add_int64(ProfileField::kTimeNanos,
+                   std::chrono::nanoseconds(profile_.start_time.time_since_epoch()).count());
+    out_.add_int64(ProfileField::kDurationNanos, profile_.duration.count());
+    for (const Profile::Thread& thread : profile_.threads) WriteSamples(thread);
+    for (size_t i = 0; i < locations_.values().size(); ++i)
+      WriteLocation(i + 1, locations_.values()[i]);
+    for (size_t i = 0; i < profile_.functions.size(); ++i)
+      WriteFunction(static_cast<FunctionIndex>(i));
+    // The program's own mapping must come first.
+    for (const bool is_program : {true, false}) {
+      for (size_t i = 0; i < profile_.modules.size(); ++i) {
+        if ((FileName(profile_.modules[i].path) == profile_.program) == is_program)
+          WriteMapping(static_cast<ModuleIndex>(i));
+      }
+    }
+    for (const std::string& text : strings_.values()) out_.add_string(ProfileField::kString, text);
+    return std::move(bytes_);
+  }
+
+ private:
+  uint64_t String(std::string_view text) { return strings_(ValidUtf8(text)); }
+
+  void WriteValueType(ProfileField field, const char* type, const char* unit) {
+    pbf_builder<ValueTypeField> message(out_, field);
+    message.add_uint64(ValueTypeField::kType, String(type));
+    message.add_uint64(ValueTypeField::kUnit, String(unit));
+  }
+
+  void WriteSamples(const Profile::Thread& thread) {
+    std::map<std::pair<StackIndex, LabelSetIndex>, std::array<int64_t, 2>> totals;
+    for (const Profile::Sample& sample : thread.samples) {
+      auto& [count, weight] = totals[{sample.stack, sample.labels}];
+      if (sample.quality != Profile::Sample::Quality::kNoStack) ++count;
+      weight += sample.weight;
+    }
+    for (const auto& [key, values] : totals) {
+      const auto [stack, label_set] = key;
+      pbf_builder<SampleField> message(out_, ProfileField::kSample);
+      const std::vector<uint64_t> ids = LocationIds(stack);
+      message.add_packed_uint64(SampleField::kLocationIds, ids.begin(), ids.end());
+      message.add_packed_int64(SampleField::kValues, values.begin(), values.end());
+
+      // The embedder's labels win over these.
+      Profile::LabelSet labels = profile_[label_set];
+      labels.emplace("thread", NameOrAnonymous(thread.name));
+      labels.emplace("thread_id", std::to_string(Raw(thread.id)));
+      const Profile::Frame& leaf = profile_[profile_[stack].frame];
+      if (profile_[leaf.function].kind != Profile::Function::Kind::kNote)
+        labels.emplace("tier", ToString(leaf.tier));
+      for (const auto& [name, value] : labels) {
+        pbf_builder<LabelField> label(message, SampleField::kLabel);
+        label.add_uint64(LabelField::kKey, String(name));
+        label.add_uint64(LabelField::kString, String(value));
+      }
+    }
+  }
+
+  // Leaf first. One location holds a frame and all that is inlined into it, innermost first.
+  std::vector<uint64_t> LocationIds(StackIndex stack) {
+    std::vector<uint64_t> ids;
+    while (stack != StackIndex::kNone) {
+      auto& [id, caller] = location_of_stack_[Raw(stack)];
+      if (id == 0) {
+        std::vector<FrameIndex> frames;
+        caller = stack;
+        do {
+          frames.push_back(profile_[caller].frame);
+          caller = profile_[caller].caller;
+        } while (profile_[frames.back()].inline_depth > 0 && caller != StackIndex::kNone);
+        id = locations_(frames) + 1;
+      }
+      ids.push_back(id);
+      stack = caller;
+    }
+    return ids;
+  }
+
+  void WriteLocation(uint64_t id, const std::vector<FrameIndex>& frames) {
+    pbf_builder<LocationField> message(out_, ProfileField::kLocation);
+    message.add_uint64(LocationField::kId, id);
+    const Profile::Frame& outermost = profile_[frames.back()];
+    if (const ModuleIndex module = profile_[outermost.function].module;
+        module != ModuleIndex::kNone) {
+      message.add_uint64(LocationField::kMappingId, IdOf(module));
+      message.add_uint64(LocationField::kAddress, IdOf(module) * kMappingSize + outermost.address);
+    }
+    for (const FrameIndex index : frames) {
+      pbf_builder<LineField> line(message, LocationField::kLine);
+      line.add_uint64(LineField::kFunctionId, IdOf(profile_[index].function));
+      line.add_uint64(LineField::kLine, profile_[index].position.line);
+      line.add_uint64(LineField::kColumn, profile_[index].position.column);
+    }
+  }
+
+  // With no system name, pprof leaves the name as it is.
+  void WriteFunction(FunctionIndex index) {
+    pbf_builder<FunctionField> message(out_, ProfileField::kFunction);
+    message.add_uint64(FunctionField::kId, IdOf(index));
+    message.add_uint64(FunctionField::kName, String(NameOrAnonymous(profile_[index].name)));
+    message.add_uint64(FunctionField::kFile, String(profile_[index].file));
+    message.add_uint64(FunctionField::kStartLine, profile_[index].line);
+  }
+
+  void WriteMapping(ModuleIndex index) {
+    pbf_builder<MappingField> message(out_, ProfileField::kMapping);
+    message.add_uint64(MappingField::kId, IdOf(index));
+    message.add_uint64(MappingField::kStart, IdOf(index) * kMappingSize);
+    message.add_uint64(MappingField::kLimit, (IdOf(index) + 1) * kMappingSize);
+    message.add_uint64(MappingField::kFile, String(profile_[index].path));
+    message.add_uint64(MappingField::kBuildId, String(HexDigits(profile_[index].build_id)));
+    // Or pprof would open the file and name its code again.
+    using enum MappingField;
+    for (const MappingField flag : {kHasFunctions, kHasFiles, kHasLines, kHasInlineFrames})
+      message.add_bool(flag, true);
+  }
+
+  const Profile& profile_;
+  std::string bytes_;
+  pbf_builder<ProfileField> out_{bytes_};
+  Interner<std::string> strings_;
+  Interner<std::vector<FrameIndex>> locations_;
+  // The id of the location on top of each stack, or 0, and the stack beneath that location.
+  std::vector<std::pair<uint64_t, StackIndex>> location_of_stack_{profile_.stacks.size()};
+};
+
+}  // namespace
+
+std::string ToPprof(const Profile& profile) { return PprofWriter(profile).Write(); }
+
+}  // namespace vmp::internal
