@@ -29,7 +29,7 @@ struct SourcePosition {
   uint32_t line = 0;
   uint32_t column = 0;
 
-  bool operator==(const SourcePosition&) const = default;
+  auto operator<=>(const SourcePosition&) const = default;
 };
 
 struct SourceFunction {

@@ -13,7 +13,12 @@ namespace vmp {
 
 // docs/outputs.md describes each.
 enum class Format : uint8_t {
-  kFolded,  // .folded
+  kFolded,       // .folded
+  kHtml,         // .html
+  kFirefox,      // .json
+  kFirefoxGzip,  // .json.gz
+  kPprof,        // .pb.gz
+  kCpuProfile,   // .cpuprofile
 };
 
 Result<Format> FormatForPath(std::string_view path);

@@ -40,7 +40,7 @@ class InterruptListener {
  public:
   enum class Unseen : uint8_t {
     kKernel,     // Spent in the kernel, where the task clock does not fire.
-    kUnsampled,  // After the last interrupt, or all of it if the thread could get no timer.
+    kUnsampled,  // After the last interrupt, with the signal blocked, or with no timer.
   };
 
   virtual ~InterruptListener() = default;

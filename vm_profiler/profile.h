@@ -2,6 +2,9 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -10,26 +13,42 @@
 #include "vm_profiler/walk.h"
 
 namespace vmp {
+namespace internal {
+class Mapping;
+}  // namespace internal
 
+enum class ModuleIndex : uint32_t { kNone = UINT32_MAX };
 enum class FunctionIndex : uint32_t {};
 enum class FrameIndex : uint32_t {};
 enum class StackIndex : uint32_t { kNone = UINT32_MAX };
+enum class LabelSetIndex : uint32_t { kEmpty = 0 };
 
-// What was recorded: plain data that owns its names, and that every output is made from. Later
-// releases may add members and enumerators.
+enum class CounterUnit : uint8_t { kNumber, kBytes };
+
+// What was recorded: plain data that owns its names, and that every output is made from. Times
+// count from `start_time`. Later releases may add members and enumerators.
 struct Profile {
+  // A program or a library.
+  struct Module {
+    std::string path;
+    std::vector<uint8_t> build_id;
+    std::shared_ptr<const internal::Mapping> file;  // Kept until its code has been named.
+  };
+
   struct Function {
     enum class Kind : uint8_t {
       kNative,
       kScript,  // One entry for all of its tiers.
       kStub,
       kNote,  // Not code. Its name is in brackets, such as "[gap]", "[too deep]" or "[kernel]".
+      kUnnamedNative,  // All of a module's code, before NameNativeCode.
     };
 
     std::string name;
-    std::string file;  // For native code, the program or library.
+    std::string file;  // Its source, if that is known.
     uint32_t line = 0;
     Kind kind = Kind::kNative;
+    ModuleIndex module = ModuleIndex::kNone;
 
     auto operator<=>(const Function&) const = default;
   };
@@ -38,7 +57,12 @@ struct Profile {
     FunctionIndex function{};
     SourcePosition position;
     Tier tier = Tier::kNative;
-    bool inlined = false;  // Into the frame before it.
+    // A frame of depth n was inlined into the one before it, and so into the nth before it.
+    uint32_t inline_depth = 0;
+    FunctionIndex inlined_into{};  // That outermost function. Unused at depth 0.
+    uint64_t address = 0;          // In the module's file. A caller's is in its call. 0 if unknown.
+
+    auto operator<=>(const Frame&) const = default;
   };
 
   // A stack is its leaf frame on top of its caller's stack, which has a lower index. One that did
@@ -47,6 +71,8 @@ struct Profile {
     StackIndex caller = StackIndex::kNone;
     FrameIndex frame{};
   };
+
+  using LabelSet = std::map<std::string, std::string, std::less<>>;
 
   enum class Metric : uint8_t {
     kTime,  // Nanoseconds on the profile's clock.
@@ -59,19 +85,38 @@ struct Profile {
       kNoStack,     // Time that no walk stands for. Its stack is a single note.
     };
 
-    std::chrono::nanoseconds time{};  // Since the start of the profile.
+    std::chrono::nanoseconds time{};
     int64_t weight = 0;
     StackIndex stack = StackIndex::kNone;
     Metric metric = Metric::kTime;
     Quality quality = Quality::kComplete;
     WalkEnd end = WalkEnd::kRoot;
+    LabelSetIndex labels = LabelSetIndex::kEmpty;
+    std::chrono::nanoseconds cpu_time{};  // How much of the weight the thread spent running.
   };
 
-  // Each interrupt gave a sample with a stack, or is counted as lost.
+  struct Marker {
+    std::string name;
+    std::string detail;
+    std::chrono::nanoseconds start{};
+    std::optional<std::chrono::nanoseconds> end;  // None for an instant.
+    StackIndex stack = StackIndex::kNone;
+    LabelSetIndex labels = LabelSetIndex::kEmpty;
+  };
+
+  // Each interrupt gave a sample with a stack, or is counted as lost. At the edge of a snapshot, an
+  // interrupt may be counted in the window before its sample.
   struct Counts {
     uint64_t interrupts = 0;
     uint64_t lost_to_full_buffer = 0;
     uint64_t lost_to_overload = 0;  // Skipped, because walks were taking over half of the time.
+
+    Counts& operator+=(const Counts& more) {
+      interrupts += more.interrupts;
+      lost_to_full_buffer += more.lost_to_full_buffer;
+      lost_to_overload += more.lost_to_overload;
+      return *this;
+    }
   };
 
   struct Thread {
@@ -79,23 +124,51 @@ struct Profile {
     std::string name;
     std::vector<Sample> samples;  // In order of time.
     Counts counts;
-    std::string failure;  // Why it could not be sampled, if so.
+    std::string failure;          // Why it could not be sampled, if so.
+    std::vector<Marker> markers;  // In the order that they ended.
+    uint64_t serial = 0;          // Tells apart threads that the system gave the same id.
   };
 
+  struct Counter {
+    struct Point {
+      std::chrono::nanoseconds time{};
+      int64_t value = 0;
+    };
+
+    CounterUnit unit = CounterUnit::kNumber;
+    std::vector<Point> points;  // In order of time. The level holds until the next.
+  };
+
+  const Module& operator[](ModuleIndex index) const { return modules[Raw(index)]; }
   const Function& operator[](FunctionIndex index) const { return functions[Raw(index)]; }
   const Frame& operator[](FrameIndex index) const { return frames[Raw(index)]; }
   const Stack& operator[](StackIndex index) const { return stacks[Raw(index)]; }
+  const LabelSet& operator[](LabelSetIndex index) const { return label_sets[Raw(index)]; }
   // Root first.
   std::vector<FrameIndex> FramesOf(StackIndex stack) const;
 
+  std::string program;
+  int64_t process_id = 0;
   Clock clock = Clock::kCpu;
   std::chrono::nanoseconds interval{};
   std::chrono::system_clock::time_point start_time;
   std::chrono::nanoseconds duration{};
+  std::vector<Module> modules;
   std::vector<Function> functions;
   std::vector<Frame> frames;
   std::vector<Stack> stacks;
+  std::vector<LabelSet> label_sets = {{}};
   std::vector<Thread> threads;
+  std::map<std::string, Counter, std::less<>> counters;
+  std::map<std::string, std::shared_ptr<const std::string>> script_sources;  // By file.
 };
+
+// The samples and markers that were taken under one value of a label, and all counters. It holds
+// nothing of the rest, not even names.
+Profile CutToLabel(const Profile& profile, std::string_view key, std::string_view value);
+
+// Finds the names, lines and inlined frames of native code that was left unnamed. See
+// ProfilerOptions::name_native_code.
+Profile NameNativeCode(const Profile& profile);
 
 }  // namespace vmp

@@ -9,6 +9,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <string_view>
 
 #include "codemap/address.h"
 #include "vm_profiler/platform/this_frame.h"
@@ -51,18 +52,29 @@ struct ExitFrame {
   Address frame_pointer;
 };
 
+// Text that is attached to each sample and marker while the record is published.
+struct Label {
+  RecordLink<Label> link;
+  const char* key = nullptr;
+  size_t key_size = 0;
+  const char* value = nullptr;
+  size_t value_size = 0;
+};
+
 // One machine stack: a thread's own, or a coroutine's.
 struct Stack {
   // What longjmp skips the undoing of. Save it before setjmp, and restore it after a jump.
   struct Checkpoint {
     const InterpretedFrame* interpreted_frames;
     const ExitFrame* exit_frames;
+    const Label* labels;
     uint32_t unwalkable_depth;
   };
-  Checkpoint Save() const { return {interpreted_frames, exit_frames, unwalkable_depth}; }
+  Checkpoint Save() const { return {interpreted_frames, exit_frames, labels, unwalkable_depth}; }
   void Restore(const Checkpoint& checkpoint) {
     interpreted_frames.store(checkpoint.interpreted_frames, std::memory_order_release);
     exit_frames.store(checkpoint.exit_frames, std::memory_order_release);
+    labels.store(checkpoint.labels, std::memory_order_release);
     unwalkable_depth.store(checkpoint.unwalkable_depth, std::memory_order_release);
   }
 
@@ -75,6 +87,7 @@ struct Stack {
   AddressRange bounds;  // All readable. The walker reads no other memory through a rule.
   std::atomic<const InterpretedFrame*> interpreted_frames{nullptr};  // Newest first.
   std::atomic<const ExitFrame*> exit_frames{nullptr};                // Newest first.
+  std::atomic<const Label*> labels{nullptr};                         // Newest first.
   std::atomic<Stack*> resumer{nullptr};
   std::atomic<Address> outermost_frame{};
   std::atomic<uint32_t> unwalkable_depth{0};
@@ -100,52 +113,62 @@ struct ThreadStacks {
 // entering the VM, and keep the reference where the interpreter and any handler can reach it.
 ThreadStacks& ThisThreadStacks();
 
+// Keeps a record at the head of one of a stack's lists.
+template <typename Record>
+class ScopedRecord {
+ public:
+  ScopedRecord(const ScopedRecord&) = delete;
+  ScopedRecord& operator=(const ScopedRecord&) = delete;
+  ~ScopedRecord() {
+    head_.store(record_.link.previous, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the record's memory is reused.
+  }
+
+ protected:
+  template <typename... Fields>
+  explicit ScopedRecord(std::atomic<const Record*>& head, Fields... fields)
+      : head_(head), record_{{}, fields...} {
+    record_.link.Set(head.load(std::memory_order_relaxed));
+    head.store(&record_, std::memory_order_release);
+  }
+  Record& record() { return record_; }
+
+ private:
+  std::atomic<const Record*>& head_;
+  Record record_;
+};
+
 // Publishes an activation of the calling function, which must be running on `stack`.
-class ScopedInterpretedFrame {
+class ScopedInterpretedFrame : ScopedRecord<InterpretedFrame> {
  public:
   [[gnu::always_inline]] ScopedInterpretedFrame(Stack& stack, const void* position,
                                                 bool replaces_compiled_frame = false)
-      : stack_(stack),
-        record_{
-            {}, internal::AddressInThisFrame(), Address::Of(position), replaces_compiled_frame} {
-    record_.link.Set(stack.interpreted_frames.load(std::memory_order_relaxed));
-    stack.interpreted_frames.store(&record_, std::memory_order_release);
-  }
-  ScopedInterpretedFrame(const ScopedInterpretedFrame&) = delete;
-  ScopedInterpretedFrame& operator=(const ScopedInterpretedFrame&) = delete;
-  ~ScopedInterpretedFrame() {
-    stack_.interpreted_frames.store(record_.link.previous, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the record's memory is reused.
-  }
+      : ScopedRecord(stack.interpreted_frames, internal::AddressInThisFrame(),
+                     Address::Of(position), replaces_compiled_frame) {}
 
   void set_position(const void* position) {
-    record_.position.store(Address::Of(position), std::memory_order_relaxed);
+    record().position.store(Address::Of(position), std::memory_order_relaxed);
   }
-
- private:
-  Stack& stack_;
-  InterpretedFrame record_;
 };
 
 // Publishes the calling function, which must be running on `stack`, as an exit frame.
-class ScopedExitFrame {
+class ScopedExitFrame : ScopedRecord<ExitFrame> {
  public:
-  [[gnu::always_inline]] explicit ScopedExitFrame(Stack& stack) : stack_(stack) {
-    const internal::FramePoint here = internal::ThisFramePoint();
-    record_ = {{}, here.pc, here.sp, here.fp};
-    record_.link.Set(stack.exit_frames.load(std::memory_order_relaxed));
-    stack.exit_frames.store(&record_, std::memory_order_release);
-  }
-  ScopedExitFrame(const ScopedExitFrame&) = delete;
-  ScopedExitFrame& operator=(const ScopedExitFrame&) = delete;
-  ~ScopedExitFrame() {
-    stack_.exit_frames.store(record_.link.previous, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the record's memory is reused.
-  }
+  [[gnu::always_inline]] explicit ScopedExitFrame(Stack& stack)
+      : ScopedExitFrame(stack, internal::ThisFramePoint()) {}
 
  private:
-  Stack& stack_;
-  ExitFrame record_;
+  ScopedExitFrame(Stack& stack, internal::FramePoint here)
+      : ScopedRecord(stack.exit_frames, here.pc, here.sp, here.fp) {}
+};
+
+// Labels what runs on `stack`, and on the coroutines that it resumes, with an isolate or a request,
+// say. The innermost label for a key wins. The text is not copied until a sample is taken, so it
+// must outlast the scope.
+class ScopedLabel : ScopedRecord<Label> {
+ public:
+  ScopedLabel(Stack& stack, std::string_view key, std::string_view value)
+      : ScopedRecord(stack.labels, key.data(), key.size(), value.data(), value.size()) {}
 };
 
 // Goes around a switch to `coroutine`, and ends once that has yielded or finished. A walk passes

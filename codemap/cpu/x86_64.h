@@ -29,6 +29,8 @@ enum class Register : uint8_t {
 
 namespace cpu {
 
+inline constexpr std::string_view kName = "x86_64";
+
 inline constexpr size_t kRegisterCount = 16;
 inline constexpr Register kStackPointer = Register::kRsp;
 inline constexpr Register kFramePointer = Register::kRbp;

@@ -42,10 +42,11 @@ class ForkSafeMutexes {
   }
 
   void UnlockAll(bool in_child) {
-    std::for_each(list_.rbegin(), list_.rend(), [in_child](ForkSafeMutex& mutex) {
+    for (auto next = list_.end(); next != list_.begin();) {
+      ForkSafeMutex& mutex = *--next;
       if (in_child) mutex.repair_child_();
       mutex.unlock();
-    });
+    }
     list_mutex_.unlock();
   }
 

@@ -12,7 +12,7 @@ namespace vmp::internal {
 struct TableData {
   // Async-signal-safe.
   PackedRule Find(CodeOffset offset) const {
-    const auto after = std::upper_bound(starts.begin(), starts.end(), offset);
+    const auto after = std::ranges::upper_bound(starts, offset);
     if (after == starts.begin()) return {};
     return rules[static_cast<size_t>(after - starts.begin()) - 1];
   }

@@ -44,6 +44,8 @@ class CodeSpace {
   void Compact();
 
   Counts counts() const { return counts_; }
+  // Up to the end of the highest code.
+  size_t used_bytes() const { return code_.back()->range.end() - pages_.range().start; }
 
  private:
   static bool Write(vmp::AddressRange to, const void* bytes);

@@ -5,7 +5,7 @@
 namespace jit_test_vm {
 
 vmp::Result<EmittedCode> CodeBuffer::Take(vmp::Region region, vmp::Result<vmp::UnwindTable> rules,
-                                          std::vector<SequenceStart> sequences) {
+                                          std::vector<SequenceStart> sequences) const {
   if (!rules.ok()) return rules.error();
   if (holder.hasUnresolvedLinks() || holder.hasRelocEntries()) {
     return vmp::InvalidArgument("the code has an unbound label, or cannot be moved");

@@ -36,7 +36,7 @@ struct CodeBuffer {
   CodeBuffer() { holder.init(asmjit::Environment::host()); }
   // `region` needs no range.
   vmp::Result<EmittedCode> Take(vmp::Region region, vmp::Result<vmp::UnwindTable> rules,
-                                std::vector<SequenceStart> sequences);
+                                std::vector<SequenceStart> sequences) const;
 
   asmjit::CodeHolder holder;
 };

@@ -79,7 +79,7 @@ class FunctionCompiler {
     }
     a_.cmp(rsp, Field(kState, offsetof(State, stack_limit)));
     a_.jb(Raise(Fault::kStackOverflow));
-    for (Reg i = 0; i < parameter_count_; ++i) {
+    for (Reg i = 0; i < static_cast<Reg>(parameter_count_); ++i) {
       a_.mov(rax, frame_->Parameter(i));
       Store(i, rax);
     }
@@ -90,7 +90,7 @@ class FunctionCompiler {
   void EmitOsrEntry(size_t loop_head) {
     a_.Begin(Sequence::kOsrEntry);
     a_.mov(rcx, frame_->Parameter(0));
-    for (Reg i = 0; i < bytecode_.register_count; ++i) {
+    for (Reg i = 0; i < static_cast<Reg>(bytecode_.register_count); ++i) {
       a_.mov(rax, x86::qword_ptr(rcx, Words(i)));
       Store(i, rax);
     }
@@ -340,7 +340,7 @@ class FunctionCompiler {
   void EmitOsrDeoptimize() {
     a_.Begin(Sequence::kOsrDeoptimize);
     a_.mov(rcx, frame_->Parameter(0));
-    for (Reg i = 0; i < bytecode_.register_count; ++i) {
+    for (Reg i = 0; i < static_cast<Reg>(bytecode_.register_count); ++i) {
       Load(rax, i);
       a_.mov(x86::qword_ptr(rcx, Words(i)), rax);
     }

@@ -5,6 +5,7 @@
 #include "jit_test_vm/jit/function_compiler.h"
 #include "jit_test_vm/runtime/interpreter.h"
 #include "jit_test_vm/runtime/vm.h"
+#include "vm_profiler/profiler.h"
 
 namespace jit_test_vm {
 namespace {
@@ -60,7 +61,7 @@ Value Jit::RunLoop(Function& function, size_t loop_head, Value* registers) {
   const Value address = Value::FromBits(reinterpret_cast<int64_t>(registers));
   const Value result = stubs_.entry(vm_.state(), function, &address, 1, code->range.start);
   if (result == Value::Deoptimized()) {
-    ++deoptimizations_;
+    NoteDeoptimization(function);
     // It may have been discarded while it ran.
     if (code != nullptr) Discard(*std::exchange(code, nullptr));
   }
@@ -69,9 +70,14 @@ Value Jit::RunLoop(Function& function, size_t loop_head, Value* registers) {
 
 // The interpreter sees the unexpected callee, so the next optimized code will not speculate there.
 Value Jit::Deoptimize(Function& function, size_t instruction, Arguments registers) {
-  ++deoptimizations_;
+  NoteDeoptimization(function);
   SetCode(function, nullptr);
   return Interpret(vm_, function, registers, &function.bytecode->instructions[instruction]);
+}
+
+void Jit::NoteDeoptimization(const Function& function) {
+  ++deoptimizations_;
+  vmp::AddMarker({.name = "Deoptimize", .detail = function.name, .with_stack = true});
 }
 
 void Jit::DiscardAllCode() {
@@ -87,6 +93,9 @@ void Jit::DiscardAllCode() {
 Code* Jit::Build(Function& function, vmp::Tier tier, std::optional<size_t> loop_head) {
   Code* installed = nullptr;
   vm_.options().observer->RunCompiler([&] {
+    const std::string detail =
+        std::string(function.name) + " (" + std::string(loop_head ? "OSR" : ToString(tier)) + ')';
+    const vmp::ScopedMarker marker("Compile", detail);
     space_.Compact();
     auto code = std::make_unique<Code>();
     vmp::Result<EmittedCode> emitted = CompileFunction(vm_, {function, tier, loop_head, *code});
@@ -95,6 +104,8 @@ Code* Jit::Build(Function& function, vmp::Tier tier, std::optional<size_t> loop_
                      : emitted.error();
     if (result.ok()) {
       installed = result.value();
+      vmp::SetCounter("Generated code", static_cast<int64_t>(space_.used_bytes()),
+                      vmp::CounterUnit::kBytes);
     } else {
       vm_.Fail(function.bytecode->at, "cannot compile this function: " + result.error().message);
     }

@@ -42,6 +42,7 @@ class Jit {
  private:
   explicit Jit(Vm& vm);
   Code* Build(Function& function, vmp::Tier tier, std::optional<size_t> loop_head);
+  void NoteDeoptimization(const Function& function);
   void SetCode(Function& function, Code* code) const;
 
   Vm& vm_;

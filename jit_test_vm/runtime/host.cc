@@ -8,6 +8,7 @@
 
 namespace jit_test_vm {
 namespace builtin {
+namespace {
 
 Value Print(HostCall& call) {
   std::string line;
@@ -100,6 +101,7 @@ Value FlushCode(HostCall& call) {
   return {};
 }
 
+}  // namespace
 }  // namespace builtin
 
 Value CallHost(State& state, Function& callee, const Value* arguments, size_t count) noexcept {

@@ -74,7 +74,7 @@ Value Interpret(Vm& vm, Function& function, Arguments arguments,
   const bool deoptimized = deoptimized_at != nullptr;
   const size_t given =
       std::min(arguments.size(), deoptimized ? SIZE_MAX : bytecode.parameter_count);
-  for (size_t i = 0; i < bytecode.register_count; ++i) r[i] = i < given ? arguments[i] : Value();
+  std::fill(std::copy_n(arguments.begin(), given, r), r + bytecode.register_count, Value());
 
   const Instruction* const code = bytecode.instructions.data();
   const Instruction* next = deoptimized ? deoptimized_at : code;

@@ -38,6 +38,7 @@ struct VmOptions {
   std::ostream* output = &std::cout;
   std::vector<HostFunction> host_functions;  // Beside the built-in ones.
   CodeObserver* observer = nullptr;
+  std::string isolate = "main";  // Labels its samples, so that VMs can share threads.
 };
 
 }  // namespace jit_test_vm

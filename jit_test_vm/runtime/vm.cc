@@ -49,6 +49,7 @@ vmp::Result<std::unique_ptr<Vm>> Vm::Load(const std::string& file, std::string_v
 
   vmp::Result<Program> program = CompileProgram(file, source, host_names, options.traced);
   if (!program.ok()) return program.error();
+  vmp::SetScriptSource(file, source);
   std::unique_ptr<Vm> vm(new Vm(std::move(program).value(), std::move(options)));
   if (const vmp::Status linked = vm->Link(); !linked.ok()) return linked.error();
   return vm;
@@ -118,6 +119,7 @@ vmp::Result<Value> Vm::Enter(Function& function, Arguments arguments) {
   // The VM may have run on another thread last time.
   thread_ = &vmp::ThisThreadStacks();
   state_.SwitchTo(thread_->current());
+  const vmp::ScopedLabel isolate(*state_.stack, "isolate", options_.isolate);
   state_.call_site = {1, 1};
   const Value result = Call(function, arguments);
   if (!error_) return result;

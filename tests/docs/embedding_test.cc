@@ -19,7 +19,8 @@ TEST(EmbeddingGuide, EachBlockOfCodeIsPartOfTheExample) {
   int blocks = 0;
   for (size_t at = guide.find(kOpening); at != std::string::npos; at = guide.find(kOpening, at)) {
     at += kOpening.size();
-    EXPECT_THAT(example, testing::HasSubstr(WithoutIndentation(guide.substr(at, guide.find("```", at) - at))));
+    EXPECT_THAT(example, testing::HasSubstr(
+                             WithoutIndentation(guide.substr(at, guide.find("```", at) - at))));
     ++blocks;
   }
   EXPECT_GE(blocks, 5);
@@ -30,7 +31,8 @@ TEST(EmbeddingGuide, TheExampleGetsAMixedStack) {
   const CommandResult result = RunCommand("docs/embedding_example " + path);
   EXPECT_EQ(result.status, 0);
   EXPECT_THAT(result.err, testing::ContainsRegex("Complete stacks: .* \\(100.00%\\)"));
-  EXPECT_THAT(ReadFile(path), testing::ContainsRegex(";main;.*run \\[interpreted\\];spin \\[baseline\\] [0-9]+"));
+  EXPECT_THAT(ReadFile(path),
+              testing::ContainsRegex(";main;.*run \\[interpreted\\];spin \\[baseline\\] [0-9]+"));
 }
 
 }  // namespace

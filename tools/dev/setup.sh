@@ -37,7 +37,8 @@ need_packages() {
 }
 
 need_libraries() {
-  local packages=(g++ libasmjit-dev libcli11-dev libdw-dev libgmock-dev libgtest-dev libzydis-dev)
+  local packages=(g++ libasmjit-dev libcli11-dev libdw-dev libgmock-dev libgtest-dev
+    libprotozero-dev libzydis-dev rapidjson-dev zlib1g-dev)
   # Debian's Boost versions conflict with each other, and any of them will do.
   [[ -e /usr/include/boost/lockfree/spsc_queue.hpp ]] || packages+=(libboost-dev)
   need_packages "${packages[@]}" "$@"

@@ -8,10 +8,11 @@
 
 namespace vmp::internal {
 
+inline std::string_view FileName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
+
 // A program or library as it was loaded. Immutable, and still good for finding names after the
 // library was unloaded or its file deleted.
 struct Module {
-  std::string_view file_name() const { return std::string_view(path).substr(path.rfind('/') + 1); }
   // The address that the ELF file, and tools such as addr2line, use for a place in the code.
   uint64_t FileAddress(CodeOffset offset) const { return code.start + Raw(offset) - bias; }
 

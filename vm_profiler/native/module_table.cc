@@ -40,7 +40,7 @@ std::vector<RegionId> ModuleTable::Refresh() {
     auto [module, rules] = std::move(arrival).Finish();
     const Result<RegionId> id = CodeMapAccess::Of(map_).Add(
         Layer::kNative,
-        {module->code, {std::string(module->file_name()), module->path}, Tier::kNative, rules});
+        {module->code, {std::string(FileName(module->path)), module->path}, Tier::kNative, rules});
     if (id.ok()) loaded_.emplace(id.value(), std::move(module));
   }
 

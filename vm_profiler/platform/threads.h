@@ -18,18 +18,23 @@ using std::chrono::nanoseconds;
 
 // Async-signal-safe.
 nanoseconds MonotonicTime();
+nanoseconds ThisThreadCpuTime();
 
 // What timers need to know of a thread. Good until that thread exits.
 struct OsThread {
   static OsThread This();
   // Async-signal-safe, and works from any thread.
   nanoseconds CpuTime() const;
+  // The part of that which the kernel's tick found it in the kernel for. Also async-signal-safe.
+  nanoseconds KernelTime() const;
 
   ThreadId id{};
   clockid_t cpu_clock{};
 };
 
 std::string ThisThreadName();
+std::string ThisProgramName();
+int64_t ThisProcessId();
 
 // Calls a function on each thread that asked for it, as that thread exits. Never destroyed.
 class ThreadExitHook {

@@ -29,6 +29,8 @@ Status FromErrorNumber(int number, const char* what) {
 
 nanoseconds MonotonicTime() { return Read(CLOCK_MONOTONIC); }
 
+nanoseconds ThisThreadCpuTime() { return Read(CLOCK_THREAD_CPUTIME_ID); }
+
 OsThread OsThread::This() {
   OsThread thread{ThisThreadId()};
   pthread_getcpuclockid(pthread_self(), &thread.cpu_clock);
@@ -36,6 +38,15 @@ OsThread OsThread::This() {
 }
 
 nanoseconds OsThread::CpuTime() const { return Read(cpu_clock); }
+
+// The low two bits of a CPU clock's id choose all time (0), user time (1) or the exact count (2).
+nanoseconds OsThread::KernelTime() const {
+  return Read(cpu_clock & ~3) - Read((cpu_clock & ~3) | 1);
+}
+
+std::string ThisProgramName() { return program_invocation_short_name; }
+
+int64_t ThisProcessId() { return getpid(); }
 
 std::string ThisThreadName() {
   std::array<char, 16> name{};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "vm_profiler/profile/profile_merger.h"
+
 namespace vmp {
 
 std::vector<FrameIndex> Profile::FramesOf(StackIndex stack) const {
@@ -11,6 +13,18 @@ std::vector<FrameIndex> Profile::FramesOf(StackIndex stack) const {
   }
   std::ranges::reverse(path);
   return path;
+}
+
+Profile CutToLabel(const Profile& profile, std::string_view key, std::string_view value) {
+  internal::ProfileMerger merger;
+  merger.Add(profile, {.label = {{key, value}}});
+  return std::move(merger).Finish();
+}
+
+Profile NameNativeCode(const Profile& profile) {
+  internal::ProfileMerger merger;
+  merger.Add(profile, {.name_native_code = true});
+  return std::move(merger).Finish();
 }
 
 }  // namespace vmp

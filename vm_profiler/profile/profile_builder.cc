@@ -3,6 +3,8 @@
 namespace vmp::internal {
 namespace {
 
+using Kind = Profile::Function::Kind;
+
 template <typename Indexes, typename Entry>
 auto Intern(Indexes& indexes, const typename Indexes::key_type& key, std::vector<Entry>& table,
             const Entry& entry) {
@@ -12,27 +14,64 @@ auto Intern(Indexes& indexes, const typename Indexes::key_type& key, std::vector
   return found->second;
 }
 
+Kind KindOf(Tier tier) {
+  if (tier == Tier::kNative) return Kind::kNative;
+  return tier == Tier::kStub ? Kind::kStub : Kind::kScript;
+}
+
 }  // namespace
+
+ModuleIndex ProfileBuilder::AddModule(const Profile::Module& module) {
+  return Intern(modules_, {module.path, module.build_id}, profile_.modules, module);
+}
 
 FunctionIndex ProfileBuilder::AddFunction(const Profile::Function& function) {
   return Intern(functions_, function, profile_.functions, function);
 }
 
 FrameIndex ProfileBuilder::AddFrame(const Profile::Frame& frame) {
-  return Intern(
-      frames_,
-      {frame.function, frame.position.line, frame.position.column, frame.tier, frame.inlined},
-      profile_.frames, frame);
+  return Intern(frames_, frame, profile_.frames, frame);
+}
+
+std::vector<FrameIndex> ProfileBuilder::AddFrames(std::span<const SourceFrame> frames, Tier tier,
+                                                  ModuleIndex module, uint64_t address) {
+  std::vector<FrameIndex> indexes;
+  indexes.reserve(frames.size());
+  FunctionIndex outermost{};
+  for (const auto& [source, position] : frames) {
+    const FunctionIndex function =
+        AddFunction({source.name, source.file, source.line, KindOf(tier), module});
+    const auto depth = static_cast<uint32_t>(indexes.size());
+    indexes.push_back(AddFrame({function, position, tier, depth, outermost, address}));
+    if (depth == 0) outermost = function;
+  }
+  return indexes;
 }
 
 FrameIndex ProfileBuilder::AddNote(std::string_view text) {
-  return AddFrame({AddFunction({.name = std::string("[").append(text).append("]"),
-                                .kind = Profile::Function::Kind::kNote})});
+  return AddFrame(
+      {AddFunction({.name = std::string("[").append(text).append("]"), .kind = Kind::kNote})});
 }
 
 StackIndex ProfileBuilder::AddStack(StackIndex caller, FrameIndex frame) {
   return Intern(stacks_, uint64_t{Raw(caller)} << 32 | Raw(frame), profile_.stacks,
                 Profile::Stack{caller, frame});
+}
+
+StackIndex ProfileBuilder::AddStack(StackIndex caller, std::span<const FrameIndex> frames) {
+  for (const FrameIndex frame : frames) caller = AddStack(caller, frame);
+  return caller;
+}
+
+LabelSetIndex ProfileBuilder::AddLabelSet(const Profile::LabelSet& labels) {
+  return Intern(label_sets_, labels, profile_.label_sets, labels);
+}
+
+Profile::Thread& ProfileBuilder::AddThread(ThreadId id, uint64_t serial, std::string_view name) {
+  Profile::Thread& thread = profile_.threads[Intern(threads_, {id, serial}, profile_.threads,
+                                                    Profile::Thread{.id = id, .serial = serial})];
+  thread.name = name;
+  return thread;
 }
 
 }  // namespace vmp::internal

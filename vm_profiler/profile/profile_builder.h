@@ -2,7 +2,6 @@
 
 #include <map>
 #include <string_view>
-#include <tuple>
 #include <unordered_map>
 
 #include "vm_profiler/profile.h"
@@ -14,17 +13,28 @@ class ProfileBuilder {
  public:
   Profile& profile() { return profile_; }
 
+  ModuleIndex AddModule(const Profile::Module& module);
   FunctionIndex AddFunction(const Profile::Function& function);
   FrameIndex AddFrame(const Profile::Frame& frame);
+  // The frames of one place in the code, outermost first, with the rest inlined into that.
+  std::vector<FrameIndex> AddFrames(std::span<const SourceFrame> frames, Tier tier,
+                                    ModuleIndex module = ModuleIndex::kNone, uint64_t address = 0);
   // A frame named "[`text`]".
   FrameIndex AddNote(std::string_view text);
   StackIndex AddStack(StackIndex caller, FrameIndex frame);
+  StackIndex AddStack(StackIndex caller, std::span<const FrameIndex> frames);
+  LabelSetIndex AddLabelSet(const Profile::LabelSet& labels);
+  // Good until the next call.
+  Profile::Thread& AddThread(ThreadId id, uint64_t serial, std::string_view name);
 
  private:
   Profile profile_;
+  std::map<std::pair<std::string, std::vector<uint8_t>>, ModuleIndex> modules_;
   std::map<Profile::Function, FunctionIndex> functions_;
-  std::map<std::tuple<FunctionIndex, uint32_t, uint32_t, Tier, bool>, FrameIndex> frames_;
+  std::map<Profile::Frame, FrameIndex> frames_;
   std::unordered_map<uint64_t, StackIndex> stacks_;
+  std::map<Profile::LabelSet, LabelSetIndex> label_sets_ = {{{}, LabelSetIndex::kEmpty}};
+  std::map<std::pair<ThreadId, uint64_t>, size_t> threads_;
 };
 
 }  // namespace vmp::internal

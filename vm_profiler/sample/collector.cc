@@ -2,63 +2,98 @@
 
 #include <algorithm>
 
+#include "vm_profiler/profile/profile_merger.h"
+
 namespace vmp::internal {
 namespace {
 
+using Quality = Profile::Sample::Quality;
+
 // A ring that fills up faster rings the doorbell.
 constexpr nanoseconds kTimeBetweenPasses = std::chrono::milliseconds(20);
+constexpr int kSegmentsKept = 8;
 
 constexpr std::array<std::string_view, kStacklessCount> kStacklessNotes = {"kernel", "unsampled",
                                                                            "lost samples"};
 
 }  // namespace
 
-Collector::Collector(const CodeMap& code, ModuleTable& modules, std::mutex& mutex, Options options)
+Collector::Collector(ProcessCode& code, std::mutex& mutex, const ProfilerOptions& options)
     : code_(code),
-      modules_(modules),
       options_(options),
       mutex_(mutex),
-      names_(code),
-      recording_(code, modules) {
-  recording_.unfinished().start_time = std::chrono::system_clock::now();
-}
+      names_(code.map),
+      recording_(code.map, code.modules) {}
 
 Status Collector::Start() {
-  modules_.Refresh();
+  code_.modules.Refresh();
   return thread_.Start("vmp collector", [this] {
     while (!stopping_) {
       doorbell_.Wait(kTimeBetweenPasses);
+      const std::lock_guard lock(mutex_);
       Collect();
+      if (options_.keep_last.count() > 0) ForgetOldSegments();
     }
   });
 }
 
-Recording Collector::Stop() {
+void Collector::Stop() {
   stopping_ = true;
   doorbell_.Ring();
   thread_.Join();
+}
+
+Profile Collector::TakeWindow() {
+  std::unique_lock lock(mutex_);
   Collect();
-  recording_.unfinished().duration = MonotonicTime() - start_time_;
-  return std::move(recording_);
+  Profile latest = EndRecording();
+  if (options_.keep_last.count() == 0) return latest;
+  std::deque<Profile> segments = std::exchange(segments_, {});
+  lock.unlock();
+
+  const ProfileMerger::Options recent{.since =
+                                          latest.start_time + latest.duration - options_.keep_last};
+  segments.push_back(std::move(latest));
+  ProfileMerger merger;
+  for (const Profile& segment : segments) merger.Add(segment, recent);
+  return std::move(merger).Finish();
 }
 
-Collector::Source& Collector::AddThread(ThreadId id, std::string name, const ThreadStacks& stacks) {
-  auto sampler = std::make_unique<ThreadSampler>(code_, stacks, doorbell_, options_.buffer_bytes,
-                                                 options_.max_depth);
-  const std::lock_guard lock(mutex_);
-  auto& threads = recording_.unfinished().threads;
-  threads.push_back({id, std::move(name)});
-  return sources_.emplace_back(Source{std::move(sampler), threads.size() - 1});
+// The next recording begins with the counters' levels.
+Profile Collector::EndRecording() {
+  Profile ended =
+      std::move(std::exchange(recording_, Recording(code_.map, code_.modules)).profile());
+  const nanoseconds began = std::exchange(recording_began_, MonotonicTime());
+  ended.start_time = monotonic_epoch_ + began;
+  ended.duration = recording_began_ - began;
+  for (const auto& [name, counter] : ended.counters) {
+    recording_.profile().counters[name] = {counter.unit, {{{}, counter.points.back().value}}};
+  }
+  return ended;
 }
 
-void Collector::RenameThread(const Source& source, std::string name) {
+void Collector::ForgetOldSegments() {
+  if (SinceRecordingBegan(MonotonicTime()) < options_.keep_last / kSegmentsKept) return;
+  segments_.push_back(EndRecording());
+  const auto oldest_wanted = monotonic_epoch_ + recording_began_ - options_.keep_last;
+  while (segments_.front().start_time + segments_.front().duration < oldest_wanted)
+    segments_.pop_front();
+}
+
+Collector::Source& Collector::AddThread(const ThreadIdentity& thread, const ThreadStacks& stacks) {
+  auto sampler = std::make_unique<ThreadSampler>(code_.map, stacks, doorbell_, options_);
   const std::lock_guard lock(mutex_);
-  ThreadOf(source).name = std::move(name);
+  return sources_.emplace_back(Source{thread, std::move(sampler)});
+}
+
+void Collector::RenameThread(Source& source, std::string name) {
+  const std::lock_guard lock(mutex_);
+  source.thread.name = std::move(name);
 }
 
 void Collector::NoteFailure(const Source& source, std::string failure) {
   const std::lock_guard lock(mutex_);
-  ThreadOf(source).failure = std::move(failure);
+  ThreadOf(source.thread).failure = std::move(failure);
 }
 
 void Collector::RemoveThread(Source& source) {
@@ -66,31 +101,76 @@ void Collector::RemoveThread(Source& source) {
   source.removed = true;
 }
 
-void Collector::Collect() {
+void Collector::AddMarker(const ThreadIdentity& thread, const Marker& marker, Address caller) {
+  const nanoseconds now = MonotonicTime();
+  const ThreadStacks& stacks = ThisThreadStacks();
+  std::array<char, kMaxPackedLabelsSize> packed;
+  const Profile::LabelSet labels =
+      UnpackLabels(std::span(packed).first(PackLabels(stacks, packed)));
+
   const std::lock_guard lock(mutex_);
+  Profile::Marker added{std::string(marker.name), std::string(marker.detail),
+                        SinceRecordingBegan(now)};
+  if (marker.start) {
+    added.end = added.start;
+    added.start = SinceRecordingBegan(std::min(now, marker.start->time_since_epoch()));
+  }
+  added.labels = recording_.AddLabelSet(labels);
+  if (marker.with_stack) {
+    constexpr size_t kOwnFrames = 8;
+    std::vector<Frame> frames(kOwnFrames + options_.max_depth);
+    const FramePoint here = ThisFramePoint();
+    Context context;
+    context.registers.set_pc(here.pc);
+    context.registers.Set(cpu::kStackPointer, here.sp);
+    context.registers.Set(cpu::kFramePointer, here.fp);
+    const WalkResult walk = Walk(CodeMap::Reader(code_.map), context, stacks, frames);
+    frames.resize(walk.frame_count);
+
+    // An interpreted frame comes just before the machine frame that runs it.
+    auto first = std::ranges::find(frames, caller, &Frame::address);
+    if (first == frames.end()) first = frames.begin();
+    while (first != frames.begin() && first[-1].kind == Frame::Kind::kInterpreted) --first;
+    frames_.clear();
+    ForEachSampledFrame({first, frames.end()},
+                        [this](SampledFrame frame) { frames_.push_back(frame); });
+    added.stack = recording_.AddWalk(frames_, walk.end);
+  }
+  ThreadOf(thread).markers.push_back(std::move(added));
+}
+
+void Collector::SetCounter(std::string_view name, int64_t value, CounterUnit unit) {
+  const std::lock_guard lock(mutex_);
+  Profile::Counter& counter = recording_.profile().counters[std::string(name)];
+  counter.unit = unit;
+  counter.points.push_back({SinceRecordingBegan(MonotonicTime()), value});
+}
+
+void Collector::Collect() {
   names_.BeginPass();
   // Only samples from before the refresh are taken, so that it tells which of them to distrust.
   std::vector<size_t> sizes;
   sizes.reserve(sources_.size());
   for (const Source& source : sources_) sizes.push_back(source.sampler->ring().readable_size());
-  for (const RegionId module : modules_.Refresh()) mistakable_modules_.insert(module);
+  for (const RegionId module : code_.modules.Refresh()) mistakable_modules_.insert(module);
 
   auto size = sizes.begin();
   for (const Source& source : sources_) {
-    Drain(source, *size++);
-    AddStacklessTime(source);
-    ThreadOf(source).counts = source.sampler->counts();
+    Profile::Thread& thread = ThreadOf(source.thread);
+    Drain(source, *size++, thread);
+    AddStacklessTime(source, thread);
+    thread.counts += source.sampler->TakeCounts();
   }
   sources_.remove_if([](const Source& source) { return source.removed; });
   names_.EndPass();
-  std::erase_if(mistakable_modules_, [this](RegionId id) { return !code_.Describe({id}); });
+  std::erase_if(mistakable_modules_, [this](RegionId id) { return !code_.map.Describe({id}); });
 }
 
-void Collector::Drain(const Source& source, size_t size) {
-  using Quality = Profile::Sample::Quality;
+void Collector::Drain(const Source& source, size_t size, Profile::Thread& thread) {
   while (size > 0) {
     SampleHeader header;
-    size -= source.sampler->ring().Pop(header, frames_);
+    Profile::LabelSet labels;
+    size -= source.sampler->ring().Pop(header, frames_, labels);
     const auto mistakable = std::ranges::find_if(frames_, [this](const SampledFrame& frame) {
       return mistakable_modules_.contains(frame.region);
     });
@@ -100,27 +180,35 @@ void Collector::Drain(const Source& source, size_t size) {
       header.end = WalkEnd::kUnknownCode;
       header.complete = false;
     }
-    ThreadOf(source).samples.push_back(
-        {header.time - start_time_, header.weight, recording_.AddStack(frames_, header.end),
-         header.metric, header.complete ? Quality::kComplete : Quality::kIncomplete, header.end});
+    thread.samples.push_back({SinceRecordingBegan(header.time), header.weight,
+                              recording_.AddWalk(frames_, header.end), header.metric,
+                              header.complete ? Quality::kComplete : Quality::kIncomplete,
+                              header.end, recording_.AddLabelSet(labels), header.cpu_time});
   }
 }
 
 // Dated like the latest sample, since a newer one may be in the ring already.
-void Collector::AddStacklessTime(const Source& source) {
-  auto& samples = ThreadOf(source).samples;
+void Collector::AddStacklessTime(const Source& source, Profile::Thread& thread) {
   for (size_t reason = 0; reason < kStacklessCount; ++reason) {
     const nanoseconds time = source.sampler->TakeStacklessTime(static_cast<Stackless>(reason));
     if (time.count() == 0) continue;
-    samples.push_back({.time = samples.empty() ? nanoseconds(0) : samples.back().time,
-                       .weight = time.count(),
-                       .stack = recording_.AddNote(kStacklessNotes[reason]),
-                       .quality = Profile::Sample::Quality::kNoStack});
+    thread.samples.push_back(
+        {.time = thread.samples.empty() ? nanoseconds(0) : thread.samples.back().time,
+         .weight = time.count(),
+         .stack =
+             recording_.AddStack(StackIndex::kNone, recording_.AddNote(kStacklessNotes[reason])),
+         .quality = Quality::kNoStack,
+         .cpu_time = options_.clock == Clock::kWall ? nanoseconds(0) : time});
   }
 }
 
-Profile::Thread& Collector::ThreadOf(const Source& source) {
-  return recording_.unfinished().threads[source.thread_index];
+Profile::Thread& Collector::ThreadOf(const ThreadIdentity& thread) {
+  return recording_.AddThread(thread.id, thread.serial, thread.name);
+}
+
+// A sample that was on its way when the last window ended counts as the first of this one.
+nanoseconds Collector::SinceRecordingBegan(nanoseconds monotonic_time) const {
+  return std::max(monotonic_time - recording_began_, nanoseconds(0));
 }
 
 }  // namespace vmp::internal

@@ -1,56 +1,73 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <set>
 #include <string>
 
+#include "vm_profiler/native/process_code.h"
 #include "vm_profiler/platform/threads.h"
 #include "vm_profiler/profile/recording.h"
 #include "vm_profiler/sample/thread_sampler.h"
 
 namespace vmp::internal {
 
+struct ThreadIdentity {
+  ThreadId id{};
+  uint64_t serial = 0;
+  std::string name;
+};
+
+// AddMarker, for a wrapper whose own frame is not to show.
+void AddMarkerFrom(const Marker& marker, Address caller);
+
 // Moves samples from the threads' rings into a recording, on a thread of its own. It serves one
 // profile. Calls to it must not overlap.
 class Collector {
  public:
-  struct Options {
-    size_t buffer_bytes;
-    size_t max_depth;
-  };
   // One thread's part. Valid until it is passed to RemoveThread, or until Stop.
   struct Source {
+    ThreadIdentity thread;
     std::unique_ptr<ThreadSampler> sampler;
-    size_t thread_index = 0;
     bool removed = false;
   };
 
   // `mutex` guards what the collector's thread shares with its callers.
-  Collector(const CodeMap& code, ModuleTable& modules, std::mutex& mutex, Options options);
+  Collector(ProcessCode& code, std::mutex& mutex, const ProfilerOptions& options);
 
   Status Start();
-  // The sampler of each thread must be out of use by now.
-  Recording Stop();
+  void Stop();
+  // What was recorded since the last call, with native code unnamed.
+  Profile TakeWindow();
 
-  Source& AddThread(ThreadId id, std::string name, const ThreadStacks& stacks);
-  void RenameThread(const Source& source, std::string name);
+  Source& AddThread(const ThreadIdentity& thread, const ThreadStacks& stacks);
+  void RenameThread(Source& source, std::string name);
   void NoteFailure(const Source& source, std::string failure);
   // Its sampler must be out of use. Samples still in its ring are kept.
   void RemoveThread(Source& source);
 
- private:
-  void Collect();
-  void Drain(const Source& source, size_t size);
-  void AddStacklessTime(const Source& source);
-  Profile::Thread& ThreadOf(const Source& source);
+  // For the calling thread. Frames newer than the one at `caller` are left out of the stack.
+  void AddMarker(const ThreadIdentity& thread, const Marker& marker, Address caller);
+  void SetCounter(std::string_view name, int64_t value, CounterUnit unit);
 
-  const CodeMap& code_;
-  ModuleTable& modules_;
-  const Options options_;
-  const nanoseconds start_time_ = MonotonicTime();
+ private:
+  // These need the mutex.
+  void Collect();
+  void Drain(const Source& source, size_t size, Profile::Thread& thread);
+  void AddStacklessTime(const Source& source, Profile::Thread& thread);
+  Profile EndRecording();
+  void ForgetOldSegments();
+  Profile::Thread& ThreadOf(const ThreadIdentity& thread);
+  nanoseconds SinceRecordingBegan(nanoseconds monotonic_time) const;
+
+  ProcessCode& code_;
+  const ProfilerOptions options_;
+  // The system's clock can jump, so it is read only once.
+  const std::chrono::system_clock::time_point monotonic_epoch_ =
+      std::chrono::system_clock::now() - MonotonicTime();
   HelperThread thread_;
   Doorbell doorbell_;
   std::atomic<bool> stopping_{false};
@@ -60,7 +77,10 @@ class Collector {
   std::list<Source> sources_;
   std::set<RegionId> mistakable_modules_;
   std::vector<SampledFrame> frames_;
+  nanoseconds recording_began_ = MonotonicTime();
   Recording recording_;
+  // A flight recorder ends its recording now and then, so that old stacks and names can be dropped.
+  std::deque<Profile> segments_;
 };
 
 }  // namespace vmp::internal

@@ -23,6 +23,7 @@ void InterruptedThread::Arm(const InterruptOptions& options, bool may_fall_back,
     source = MakeTimer(clock_, schedule);
   }
   ledger_ = TimeLedger(Now(), first_period, period);
+  kernel_time_accounted_ = thread_.KernelTime();
   if (!source.ok()) {
     listener_.OnFailure(source.error());
     return;
@@ -36,12 +37,23 @@ void InterruptedThread::Disarm() {
   if (!std::exchange(armed_, false)) return;
   armed_signal_.store(0);
   while (in_handler_.load()) std::this_thread::yield();
-  const bool was_task_clock = source_ != nullptr && clock_ == Clock::kTaskClock;
-  const nanoseconds rest = ledger_.TakeWholePeriods(Now());
+  ReportUnseenTime(ledger_.TakeWholePeriods(Now()));
   source_.reset();
-  if (rest.count() > 0) {
-    listener_.OnUnseenTime(was_task_clock ? Unseen::kKernel : Unseen::kUnsampled, rest);
+}
+
+// The task clock is also silent while its signal is blocked. The kernel's own count is too coarse
+// to tell the two apart in a short stretch, but does in a long one.
+void InterruptedThread::ReportUnseenTime(nanoseconds time) {
+  constexpr nanoseconds kLongStretch = std::chrono::milliseconds(30);
+  if (time.count() == 0) return;
+  bool in_kernel = source_ != nullptr && clock_ == Clock::kTaskClock;
+  if (in_kernel && time >= kLongStretch) {
+    const nanoseconds kernel_time = thread_.KernelTime();
+    in_kernel = kernel_time - std::exchange(kernel_time_accounted_, kernel_time) >= time / 4;
+  } else {
+    kernel_time_accounted_ += time;
   }
+  listener_.OnUnseenTime(in_kernel ? Unseen::kKernel : Unseen::kUnsampled, time);
 }
 
 void InterruptedThread::ResetAfterFork(bool is_this_thread) {
@@ -56,9 +68,9 @@ void InterruptedThread::ResetAfterFork(bool is_this_thread) {
 void InterruptedThread::HandleSignal(int signal, const siginfo_t& info, const void* ucontext) {
   in_handler_.store(true);
   if (armed_signal_.load() == signal && source_->Acknowledge(info)) {
-    const auto [weight, in_kernel] =
+    const auto [weight, unseen] =
         clock_ == Clock::kTaskClock ? ledger_.TakeOnePeriod(Now()) : ledger_.TakeAll(Now());
-    if (in_kernel.count() > 0) listener_.OnUnseenTime(Unseen::kKernel, in_kernel);
+    ReportUnseenTime(unseen);
     listener_.OnInterrupt(ContextFromSignal(ucontext), weight);
   }
   in_handler_.store(false, std::memory_order_release);

@@ -35,6 +35,8 @@ class InterruptedThread {
  private:
   nanoseconds Now() const { return clock_ == Clock::kWall ? MonotonicTime() : thread_.CpuTime(); }
 
+  void ReportUnseenTime(nanoseconds time);
+
   std::atomic<int> armed_signal_{0};
   std::atomic<bool> in_handler_{false};
 
@@ -43,6 +45,7 @@ class InterruptedThread {
   bool armed_ = false;
   Clock clock_ = Clock::kWall;
   TimeLedger ledger_;
+  nanoseconds kernel_time_accounted_{};
   std::unique_ptr<InterruptSource> source_;  // Null while armed if the system refused.
 };
 

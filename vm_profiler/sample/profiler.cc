@@ -10,6 +10,15 @@ namespace vmp {
 namespace internal {
 namespace {
 
+// Lets `vmp record` tell that a program has a copy of the profiler of its own.
+[[gnu::used, gnu::retain, gnu::section(".vm_profiler")]] const char kPresenceMark = 1;
+
+uint64_t ThisThreadSerial() {
+  static std::atomic<uint64_t> count{0};
+  thread_local const uint64_t serial = ++count;
+  return serial;
+}
+
 // Invariant: `source` changes only under the profiler's lock and while the thread is not armed, so
 // the listener's methods find it set and steady.
 struct RegisteredThread final : InterruptListener, boost::intrusive::list_base_hook<> {
@@ -22,8 +31,7 @@ struct RegisteredThread final : InterruptListener, boost::intrusive::list_base_h
   }
   void OnFailure(const Error& error) override { failure = error.message; }
 
-  ThreadId id = ThisThreadId();
-  std::string name;
+  ThreadIdentity identity{ThisThreadId(), ThisThreadSerial()};
   const ThreadStacks& stacks = ThisThreadStacks();
   Collector::Source* source = nullptr;
   std::string failure;
@@ -34,6 +42,7 @@ constinit thread_local RegisteredThread* this_thread = nullptr;
 Error NotRunning() { return {ErrorCode::kWrongState, "no profile is running"}; }
 
 Status CheckSizes(const ProfilerOptions& options) {
+  if (options.keep_last.count() < 0) return InvalidArgument("keep_last is negative");
   if (options.max_depth == 0 || options.max_depth > kLargestMaxDepth) {
     return InvalidArgument("max_depth must be from 1 to " + std::to_string(kLargestMaxDepth));
   }
@@ -53,16 +62,16 @@ class Profiler {
   }
 
   Status RegisterThisThread(std::string_view name) {
-    if (this_thread != nullptr && (name.empty() || name == this_thread->name)) return {};
+    if (this_thread != nullptr && (name.empty() || name == this_thread->identity.name)) return {};
     const std::lock_guard lock(mutex_);
     if (this_thread != nullptr) {
-      this_thread->name = name;
-      if (collector_) collector_->RenameThread(*this_thread->source, this_thread->name);
+      this_thread->identity.name = name;
+      if (collector_) collector_->RenameThread(*this_thread->source, this_thread->identity.name);
       return {};
     }
     if (Status watched = exit_hook_.SetForThisThread(); !watched.ok()) return watched;
     this_thread = new RegisteredThread;
-    this_thread->name = name.empty() ? ThisThreadName() : name;
+    this_thread->identity.name = name.empty() ? ThisThreadName() : name;
     threads_.push_back(*this_thread);
     if (collector_) Attach(*this_thread);
     Status registered = interrupter_.RegisterThisThread(*this_thread);
@@ -90,59 +99,105 @@ class Profiler {
     const std::lock_guard lock(mutex_);
     if (collector_) return Error{ErrorCode::kWrongState, "a profile is already running"};
 
-    auto collector =
-        std::make_unique<Collector>(code_.map, code_.modules, collector_mutex_,
-                                    Collector::Options{options.buffer_bytes, options.max_depth});
+    auto collector = std::make_unique<Collector>(code_, collector_mutex_, options);
     if (Status started = collector->Start(); !started.ok()) return started;
     collector_ = std::move(collector);
+    options_ = options;
     for (RegisteredThread& thread : threads_) Attach(thread);
-    interrupts_ = {options.clock, options.hz, options.signal};
-    Status interrupting = StartInterrupts();
-    if (!interrupting.ok()) EndRecording();
+    Status interrupting = Resume();
+    if (!interrupting.ok()) EndSession();
     return interrupting;
   }
 
   Status SetPaused(bool paused) {
     const std::lock_guard lock(mutex_);
     if (!collector_) return NotRunning();
-    if (paused == paused_) return {};
-    if (!paused) return StartInterrupts();
-    interrupter_.Stop();
-    paused_ = true;
+    if (paused != recording_) return {};
+    if (!paused) return Resume();
+    Pause();
     return {};
   }
 
-  Result<Profile> Stop() {
+  Result<Profile> TakeWindow(bool stop) {
     std::unique_lock lock(mutex_);
     if (!collector_) return NotRunning();
-    interrupter_.Stop();
-    Recording recording = EndRecording();
-    recording.unfinished().clock = clock_;
-    recording.unfinished().interval = nanoseconds(std::chrono::seconds(1)) / interrupts_.hz;
+    for (RegisteredThread& thread : threads_) ReportFailure(thread);
+    Profile profile = stop ? EndSession()->TakeWindow() : collector_->TakeWindow();
+    profile.program = ThisProgramName();
+    profile.process_id = ThisProcessId();
+    profile.clock = clock_;
+    profile.interval = nanoseconds(std::chrono::seconds(1)) / options_.hz;
+    for (const Profile::Function& function : profile.functions) {
+      if (const auto source = sources_.find(function.file); source != sources_.end())
+        profile.script_sources.insert(*source);
+    }
+    const bool name_native_code = options_.name_native_code;
     lock.unlock();
-    return std::move(recording).Finish();
+    if (name_native_code) return NameNativeCode(profile);
+    return profile;
+  }
+
+  void AddMarker(const Marker& marker, Address caller) {
+    if (!recording_.load(std::memory_order_relaxed)) return;
+    const std::lock_guard lock(mutex_);
+    if (!recording_) return;
+    collector_->AddMarker(
+        this_thread != nullptr
+            ? this_thread->identity
+            : ThreadIdentity{ThisThreadId(), ThisThreadSerial(), ThisThreadName()},
+        marker, caller);
+  }
+
+  void SetCounter(std::string_view name, int64_t value, CounterUnit unit) {
+    const std::lock_guard lock(mutex_);
+    levels_[std::string(name)] = {value, unit};
+    if (recording_) collector_->SetCounter(name, value, unit);
+  }
+
+  void SetScriptSource(std::string_view file, std::string_view text) {
+    auto copy = std::make_shared<const std::string>(text);
+    const std::lock_guard lock(mutex_);
+    if (text.empty()) {
+      sources_.erase(std::string(file));
+    } else {
+      sources_[std::string(file)] = std::move(copy);
+    }
   }
 
  private:
-  Status StartInterrupts() {
-    const Result<Clock> clock = interrupter_.Start(interrupts_);
+  Status Resume() {
+    const Result<Clock> clock = interrupter_.Start({options_.clock, options_.hz, options_.signal});
     if (!clock.ok()) return clock.error();
     clock_ = clock.value();
-    paused_ = false;
+    recording_ = true;
+    for (const auto& [name, level] : levels_)
+      collector_->SetCounter(name, level.first, level.second);
     return {};
   }
 
-  Recording EndRecording() {
+  void Pause() {
+    interrupter_.Stop();
+    recording_ = false;
+  }
+
+  std::unique_ptr<Collector> EndSession() {
+    Pause();
     for (RegisteredThread& thread : threads_) Detach(thread);
-    return std::exchange(collector_, nullptr)->Stop();
+    collector_->Stop();
+    return std::move(collector_);
+  }
+
+  void ReportFailure(RegisteredThread& thread) {
+    if (!thread.failure.empty()) collector_->NoteFailure(*thread.source, thread.failure);
   }
 
   void Attach(RegisteredThread& thread) {
-    thread.source = &collector_->AddThread(thread.id, thread.name, thread.stacks);
+    thread.source = &collector_->AddThread(thread.identity, thread.stacks);
   }
 
   void Detach(RegisteredThread& thread) {
-    collector_->NoteFailure(*thread.source, std::exchange(thread.failure, {}));
+    ReportFailure(thread);
+    thread.failure.clear();
     collector_->RemoveThread(*std::exchange(thread.source, nullptr));
   }
 
@@ -155,11 +210,12 @@ class Profiler {
   // The collector's thread is gone, and the interrupter has already stopped itself.
   void RepairChild() {
     collector_.reset();
+    recording_ = false;
     threads_.remove_and_dispose_if(
         [](const RegisteredThread& thread) { return &thread != this_thread; },
         std::default_delete<RegisteredThread>());
     if (this_thread == nullptr) return;
-    this_thread->id = ThisThreadId();
+    this_thread->identity.id = ThisThreadId();
     this_thread->source = nullptr;
   }
 
@@ -170,9 +226,11 @@ class Profiler {
 
   boost::intrusive::list<RegisteredThread> threads_;
   std::unique_ptr<Collector> collector_;  // Null unless a profile is running.
-  InterruptOptions interrupts_;
+  ProfilerOptions options_;
   Clock clock_ = Clock::kCpu;
-  bool paused_ = false;
+  std::atomic<bool> recording_{false};  // Running and not paused. Changed under the lock.
+  std::map<std::string, std::pair<int64_t, CounterUnit>> levels_;
+  std::map<std::string, std::shared_ptr<const std::string>> sources_;
   ForkSafeMutex mutex_{ForkSafeMutex::Rank::kProfiler, [this] { RepairChild(); }};
 };
 
@@ -199,6 +257,24 @@ Status PauseProfiling() { return Profiler::Get().SetPaused(true); }
 
 Status ResumeProfiling() { return Profiler::Get().SetPaused(false); }
 
-Result<Profile> StopProfiling() { return Profiler::Get().Stop(); }
+Result<Profile> TakeSnapshot() { return Profiler::Get().TakeWindow(/*stop=*/false); }
+
+Result<Profile> StopProfiling() { return Profiler::Get().TakeWindow(/*stop=*/true); }
+
+void internal::AddMarkerFrom(const Marker& marker, Address caller) {
+  Profiler::Get().AddMarker(marker, caller);
+}
+
+[[gnu::noinline]] void AddMarker(const Marker& marker) {
+  internal::AddMarkerFrom(marker, Address::Of(__builtin_return_address(0)));
+}
+
+void SetCounter(std::string_view name, int64_t value, CounterUnit unit) {
+  Profiler::Get().SetCounter(name, value, unit);
+}
+
+void SetScriptSource(std::string_view file, std::string_view text) {
+  Profiler::Get().SetScriptSource(file, text);
+}
 
 }  // namespace vmp

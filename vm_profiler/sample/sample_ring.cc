@@ -8,35 +8,42 @@ namespace vmp::internal {
 SampleRing::SampleRing(size_t bytes, size_t max_depth)
     : capacity_(std::max(bytes / sizeof(Cell), kHeaderCells + max_depth)),
       queue_(capacity_),
-      record_(kHeaderCells + max_depth) {}
+      record_(kHeaderCells + max_depth + kMaxLabelCells) {}
 
-bool SampleRing::Push(SampleHeader header, std::span<const Frame> frames) {
+// A record is its header, its frames, and its labels padded with zeros.
+bool SampleRing::Push(SampleHeader header, std::span<const Frame> frames,
+                      const ThreadStacks& labels_from) {
   size_t size = kHeaderCells;
-  Frame::Link link = Frame::Link::kExact;
-  for (const Frame& frame : frames) {
-    link = std::max(link, frame.link);  // A frame that is left out passes on its gap.
-    if (frame.replaced) continue;
-    record_[size++] = std::bit_cast<Cell>(SampledFrame{frame.location.region, frame.location.offset,
-                                                       std::exchange(link, Frame::Link::kExact)});
-  }
+  ForEachSampledFrame(frames,
+                      [&](SampledFrame frame) { record_[size++] = std::bit_cast<Cell>(frame); });
+  header.frame_count = (size - kHeaderCells) & 0xffffffU;
+
+  const std::span labels(reinterpret_cast<char*>(&record_[size]), kMaxPackedLabelsSize);
+  const size_t label_bytes = PackLabels(labels_from, labels);
+  header.label_cells = static_cast<uint8_t>((label_bytes + sizeof(Cell) - 1) / sizeof(Cell));
+  std::ranges::fill(labels.first(header.label_cells * sizeof(Cell)).subspan(label_bytes), 0);
+  size += header.label_cells;
+
   if (queue_.write_available() < size) return false;
-  header.frame_count = static_cast<uint32_t>(size - kHeaderCells);
   std::memcpy(record_.data(), &header, sizeof header);
   queue_.push(record_.data(), size);
   return true;
 }
 
-size_t SampleRing::Pop(SampleHeader& header, std::vector<SampledFrame>& frames) {
-  std::array<Cell, kHeaderCells> header_cells{};
-  queue_.pop(header_cells.data(), header_cells.size());
-  std::memcpy(static_cast<void*>(&header), header_cells.data(), sizeof header);
+size_t SampleRing::Pop(SampleHeader& header, std::vector<SampledFrame>& frames,
+                       Profile::LabelSet& labels) {
+  std::array<Cell, kMaxLabelCells> cells;
+  queue_.pop(cells.data(), kHeaderCells);
+  std::memcpy(static_cast<void*>(&header), cells.data(), sizeof header);
   frames.resize(header.frame_count);
   for (SampledFrame& frame : frames) {
-    Cell cell{};
-    queue_.pop(cell);
-    frame = std::bit_cast<SampledFrame>(cell);
+    queue_.pop(cells[0]);
+    frame = std::bit_cast<SampledFrame>(cells[0]);
   }
-  return kHeaderCells + header.frame_count;
+  queue_.pop(cells.data(), header.label_cells);
+  labels = UnpackLabels(
+      {reinterpret_cast<const char*>(cells.data()), header.label_cells * sizeof(Cell)});
+  return kHeaderCells + header.frame_count + header.label_cells;
 }
 
 }  // namespace vmp::internal

@@ -7,13 +7,16 @@
 #include <vector>
 
 #include "vm_profiler/profile/recording.h"
+#include "vm_profiler/sample/packed_labels.h"
 
 namespace vmp::internal {
 
 struct SampleHeader {
   std::chrono::nanoseconds time{};  // Monotonic.
   int64_t weight = 0;
-  uint32_t frame_count = 0;
+  std::chrono::nanoseconds cpu_time{};
+  uint32_t frame_count : 24 = 0;
+  uint32_t label_cells : 8 = 0;
   Profile::Metric metric = Profile::Metric::kTime;
   WalkEnd end = WalkEnd::kRoot;
   bool complete = false;
@@ -29,13 +32,13 @@ class SampleRing {
   SampleRing(size_t bytes, size_t max_depth);
 
   // For the producer. Async-signal-safe. Leaves out replaced frames, and fails if the ring is full.
-  bool Push(SampleHeader header, std::span<const Frame> frames);
+  bool Push(SampleHeader header, std::span<const Frame> frames, const ThreadStacks& labels_from);
   bool is_half_full() const { return queue_.write_available() < capacity_ / 2; }
 
   // For the consumer. Sizes are in the ring's own units, and end on record boundaries.
   size_t readable_size() const { return queue_.read_available(); }
   // Needs a readable record. Returns its size.
-  size_t Pop(SampleHeader& header, std::vector<SampledFrame>& frames);
+  size_t Pop(SampleHeader& header, std::vector<SampledFrame>& frames, Profile::LabelSet& labels);
 
  private:
   // Has no constructor, so the queue's pages stay untouched until they are used.
@@ -43,6 +46,7 @@ class SampleRing {
     std::array<uint64_t, 2> words;
   };
   static constexpr size_t kHeaderCells = (sizeof(SampleHeader) + sizeof(Cell) - 1) / sizeof(Cell);
+  static constexpr size_t kMaxLabelCells = kMaxPackedLabelsSize / sizeof(Cell);
   static_assert(sizeof(SampledFrame) == sizeof(Cell));
 
   size_t capacity_;

@@ -15,6 +15,12 @@ bool MetNewLibrary(std::span<const Frame> frames) {
 
 }  // namespace
 
+nanoseconds ThreadSampler::CpuTimeWithin(nanoseconds weight) {
+  if (weights_are_cpu_time_) return weight;
+  const nanoseconds now = ThisThreadCpuTime();
+  return std::min(weight, now - std::exchange(last_cpu_time_, now));
+}
+
 void ThreadSampler::TakeSample(const Context& context, nanoseconds weight) {
   ++interrupts_;
   const nanoseconds start = MonotonicTime();
@@ -28,9 +34,12 @@ void ThreadSampler::TakeSample(const Context& context, nanoseconds weight) {
   const CodeMap::Reader code(code_);
   const WalkResult walk = Walk(code, context, stacks_, frames_);
   const auto frames = std::span(frames_).first(walk.frame_count);
-  if (!ring_.Push(
-          {.time = start, .weight = weight.count(), .end = walk.end, .complete = walk.complete},
-          frames)) {
+  if (!ring_.Push({.time = start,
+                   .weight = weight.count(),
+                   .cpu_time = CpuTimeWithin(weight),
+                   .end = walk.end,
+                   .complete = walk.complete},
+                  frames, stacks_)) {
     ++lost_to_full_buffer_;
     AddStacklessTime(Stackless::kLost, weight);
   }

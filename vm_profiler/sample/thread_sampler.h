@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "vm_profiler/platform/threads.h"
+#include "vm_profiler/profiler.h"
 #include "vm_profiler/sample/sample_ring.h"
 
 namespace vmp::internal {
@@ -20,12 +21,13 @@ inline constexpr size_t kStacklessCount = 3;
 class ThreadSampler {
  public:
   ThreadSampler(const CodeMap& code, const ThreadStacks& stacks, Doorbell& collector,
-                size_t buffer_bytes, size_t max_depth)
+                const ProfilerOptions& options)
       : code_(code),
         stacks_(stacks),
         collector_(collector),
-        frames_(max_depth),
-        ring_(buffer_bytes, max_depth) {}
+        weights_are_cpu_time_(options.clock != Clock::kWall),
+        frames_(options.max_depth),
+        ring_(options.buffer_bytes, options.max_depth) {}
 
   // In the thread's signal handler.
   void TakeSample(const Context& context, nanoseconds weight);
@@ -39,12 +41,20 @@ class ThreadSampler {
   nanoseconds TakeStacklessTime(Stackless reason) {
     return nanoseconds(stackless_time_[Raw(reason)].exchange(0));
   }
-  Profile::Counts counts() const { return {interrupts_, lost_to_full_buffer_, lost_to_overload_}; }
+  // Since the last call. An interrupt is counted before its sample or its loss.
+  Profile::Counts TakeCounts() {
+    return {interrupts_.exchange(0), lost_to_full_buffer_.exchange(0),
+            lost_to_overload_.exchange(0)};
+  }
 
  private:
+  nanoseconds CpuTimeWithin(nanoseconds weight);
+
   const CodeMap& code_;
   const ThreadStacks& stacks_;
   Doorbell& collector_;
+  bool weights_are_cpu_time_;
+  nanoseconds last_cpu_time_{};
   std::vector<Frame> frames_;
   nanoseconds rest_until_{};
 

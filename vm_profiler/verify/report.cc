@@ -28,8 +28,12 @@ class PlaceNames {
     if (!native) return ToHex(place.address.value() + skew);
     const std::shared_ptr<const Module> module = modules_.Find(native->region);
     const uint64_t address = module->FileAddress(native->offset);
-    const Symbolizer& symbols = symbolizers_.try_emplace(module.get(), module).first->second;
-    const std::string in_file = std::string(module->file_name()) + '+';
+    const Symbolizer& symbols =
+        symbolizers_
+            .try_emplace(module.get(), module->path,
+                         std::shared_ptr<const Mapping>(module, &module->file))
+            .first->second;
+    const std::string in_file = std::string(FileName(module->path)) + '+';
     const std::string name = symbols.FunctionName(address);
     const std::string exact = in_file + ToHex(address + skew);
     return name.starts_with(in_file) ? exact : name + " at " + exact;

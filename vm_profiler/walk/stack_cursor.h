@@ -10,6 +10,9 @@
 
 namespace vmp::internal {
 
+// How far a chain of resumers is followed.
+inline constexpr int kMaxStackNesting = 1024;
+
 // Goes down a list of published records, and stops at one that was overwritten.
 template <typename Record>
 class RecordCursor {
@@ -53,7 +56,8 @@ class StackCursor {
     on_signal_stack_ = signal_stack_.Contains(sp);
     if (on_signal_stack_) return true;
     const Stack* stack = stack_;
-    for (int depth = 0; stack != nullptr && depth < kMaxNesting; ++depth, stack = stack->resumer) {
+    for (int depth = 0; stack != nullptr && depth < kMaxStackNesting;
+         ++depth, stack = stack->resumer) {
       if (!stack->bounds.Contains(sp)) continue;
       if (stack != stack_) Enter(*stack);
       return true;
@@ -93,8 +97,6 @@ class StackCursor {
   RecordCursor<ExitFrame> exit_frames;
 
  private:
-  static constexpr int kMaxNesting = 1024;
-
   AddressRange signal_stack_;
   // On the signal stack, this is the stack whose lists the interrupting handler publishes on.
   const Stack* stack_ = nullptr;

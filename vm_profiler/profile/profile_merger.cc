@@ -1,0 +1,193 @@
+#include "vm_profiler/profile/profile_merger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "vm_profiler/native/symbolizer.h"
+
+namespace vmp::internal {
+namespace {
+
+using std::chrono::nanoseconds;
+using Kind = Profile::Function::Kind;
+
+// Copies a profile's stacks on demand, with all that they refer to.
+class StackCopier {
+ public:
+  StackCopier(const Profile& from, ProfileBuilder& to, bool name_native_code)
+      : from_(from), to_(to), name_native_code_(name_native_code) {}
+
+  StackIndex Copy(StackIndex stack) {
+    std::vector<StackIndex> uncopied;
+    for (StackIndex next = stack; next != StackIndex::kNone && CopyOf(next) == StackIndex::kNone;
+         next = from_[next].caller) {
+      uncopied.push_back(next);
+    }
+    for (size_t i = uncopied.size(); i-- > 0;) {
+      const Profile::Stack& node = from_[uncopied[i]];
+      stacks_[Raw(uncopied[i])] = to_.AddStack(CopyCallerOf(node), CopyFrame(node.frame));
+    }
+    return CopyOf(stack);
+  }
+
+ private:
+  StackIndex CopyOf(StackIndex stack) const {
+    return stack == StackIndex::kNone ? stack : stacks_[Raw(stack)];
+  }
+
+  // An interpreted frame hangs from its interpreter as a whole. Under whichever helper was inlined
+  // at that moment, one script function would be scattered all over the tree.
+  StackIndex CopyCallerOf(const Profile::Stack& node) {
+    if (node.caller == StackIndex::kNone || from_[node.frame].tier != Tier::kInterpreted ||
+        !NeedsName(from_[from_[node.caller].frame])) {
+      return CopyOf(node.caller);
+    }
+    const Profile::Stack& interpreter = from_[node.caller];
+    const FunctionIndex function = to_.profile()[CopyFrame(interpreter.frame)[0]].function;
+    return to_.AddStack(CopyOf(interpreter.caller), to_.AddFrame({function}));
+  }
+
+  bool NeedsName(const Profile::Frame& frame) const {
+    return name_native_code_ && from_[frame.function].kind == Kind::kUnnamedNative;
+  }
+
+  const std::vector<FrameIndex>& CopyFrame(FrameIndex index) {
+    std::vector<FrameIndex>& copies = frames_[Raw(index)];
+    if (!copies.empty()) return copies;
+    Profile::Frame frame = from_[index];
+    if (NeedsName(frame)) {
+      const ModuleIndex module = from_[frame.function].module;
+      Symbolizer& symbols =
+          symbolizers_.try_emplace(module, from_[module].path, from_[module].file).first->second;
+      copies = to_.AddFrames(symbols.Describe(frame.address), Tier::kNative, CopyModule(module),
+                             frame.address);
+    } else {
+      frame.function = CopyFunction(frame.function);
+      if (frame.inline_depth > 0) frame.inlined_into = CopyFunction(frame.inlined_into);
+      copies = {to_.AddFrame(frame)};
+    }
+    return copies;
+  }
+
+  FunctionIndex CopyFunction(FunctionIndex index) {
+    Profile::Function function = from_[index];
+    function.module = CopyModule(function.module);
+    if (const auto source = from_.script_sources.find(function.file);
+        source != from_.script_sources.end()) {
+      to_.profile().script_sources.insert_or_assign(source->first, source->second);
+    }
+    return to_.AddFunction(function);
+  }
+
+  ModuleIndex CopyModule(ModuleIndex index) {
+    if (index == ModuleIndex::kNone) return index;
+    Profile::Module module = from_[index];
+    if (name_native_code_) module.file = nullptr;
+    return to_.AddModule(module);
+  }
+
+  const Profile& from_;
+  ProfileBuilder& to_;
+  bool name_native_code_;
+  std::vector<StackIndex> stacks_ = std::vector(from_.stacks.size(), StackIndex::kNone);
+  std::vector<std::vector<FrameIndex>> frames_{from_.frames.size()};
+  std::map<ModuleIndex, Symbolizer> symbolizers_;
+};
+
+// Copies the samples, markers and counters of one profile.
+class EventCopier {
+ public:
+  EventCopier(const Profile& from, ProfileBuilder& to, const ProfileMerger::Options& options)
+      : from_(from),
+        to_(to),
+        options_(options),
+        shift_(from.start_time - to.profile().start_time),
+        stacks_(from, to, options.name_native_code) {}
+
+  void CopyThread(const Profile::Thread& thread) {
+    const auto has_label = [this](const auto& event) { return HasLabel(event.labels); };
+    if (options_.label && std::ranges::none_of(thread.samples, has_label) &&
+        std::ranges::none_of(thread.markers, has_label)) {
+      return;
+    }
+    Profile::Thread& copy = to_.AddThread(thread.id, thread.serial, thread.name);
+    copy.counts += thread.counts;
+    if (!thread.failure.empty()) copy.failure = thread.failure;
+    for (Profile::Sample sample : thread.samples) {
+      if (!Adopt(sample, sample.time)) {
+        const bool was_walked = sample.quality != Profile::Sample::Quality::kNoStack;
+        if (was_walked && copy.counts.interrupts > 0) --copy.counts.interrupts;
+        continue;
+      }
+      sample.time = std::max(Shifted(sample.time),
+                             copy.samples.empty() ? nanoseconds(0) : copy.samples.back().time);
+      copy.samples.push_back(sample);
+    }
+    for (Profile::Marker marker : thread.markers) {
+      if (!Adopt(marker, marker.end.value_or(marker.start))) continue;
+      marker.start = Shifted(marker.start);
+      if (marker.end) marker.end = Shifted(*marker.end);
+      copy.markers.push_back(std::move(marker));
+    }
+  }
+
+  void CopyCounter(const std::string& name, const Profile::Counter& counter) {
+    Profile::Counter& copy = to_.profile().counters[name];
+    copy.unit = counter.unit;
+    for (const auto& [time, value] : counter.points) {
+      // Of the levels from before the start, only the last matters.
+      if (!copy.points.empty() && copy.points.back().time >= Shifted(time)) {
+        copy.points.back().value = value;
+      } else if (copy.points.empty() || copy.points.back().value != value) {
+        copy.points.push_back({Shifted(time), value});
+      }
+    }
+  }
+
+ private:
+  bool HasLabel(LabelSetIndex labels) const {
+    if (!options_.label) return true;
+    const auto found = from_[labels].find(options_.label->first);
+    return found != from_[labels].end() && found->second == options_.label->second;
+  }
+
+  // Points an event at the new profile's tables, unless it is to be left out.
+  bool Adopt(auto& event, nanoseconds time) {
+    if ((options_.since && time + shift_ < nanoseconds(0)) || !HasLabel(event.labels)) return false;
+    event.stack = stacks_.Copy(event.stack);
+    std::optional<LabelSetIndex>& labels = label_sets_[Raw(event.labels)];
+    if (!labels) labels = to_.AddLabelSet(from_[event.labels]);
+    event.labels = *labels;
+    return true;
+  }
+
+  nanoseconds Shifted(nanoseconds time) const { return std::max(time + shift_, nanoseconds(0)); }
+
+  const Profile& from_;
+  ProfileBuilder& to_;
+  const ProfileMerger::Options& options_;
+  nanoseconds shift_;
+  StackCopier stacks_;
+  std::vector<std::optional<LabelSetIndex>> label_sets_{from_.label_sets.size()};
+};
+
+}  // namespace
+
+void ProfileMerger::Add(const Profile& profile, const Options& options) {
+  Profile& merged = builder_.profile();
+  if (std::exchange(empty_, false)) {
+    merged.start_time = std::max(profile.start_time, options.since.value_or(profile.start_time));
+  }
+  merged.program = profile.program;
+  merged.process_id = profile.process_id;
+  merged.clock = profile.clock;
+  merged.interval = profile.interval;
+  merged.duration =
+      std::max(merged.duration, profile.start_time + profile.duration - merged.start_time);
+
+  EventCopier copier(profile, builder_, options);
+  for (const Profile::Thread& thread : profile.threads) copier.CopyThread(thread);
+  for (const auto& [name, counter] : profile.counters) copier.CopyCounter(name, counter);
+}
+
+}  // namespace vmp::internal

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "vm_profiler/profile/profile_builder.h"
+
+namespace vmp::internal {
+
+// Copies all or part of some profiles, given in order of time, into a new one.
+class ProfileMerger {
+ public:
+  struct Options {
+    // Leaves out what happened before. Only the first profile may start earlier.
+    std::optional<std::chrono::system_clock::time_point> since;
+    // Leaves out samples and markers without this key and value.
+    std::optional<std::pair<std::string_view, std::string_view>> label;
+    bool name_native_code = false;
+  };
+
+  void Add(const Profile& profile, const Options& options);
+  void Add(const Profile& profile) { Add(profile, {}); }
+  bool empty() const { return empty_; }
+  Profile Finish() && { return std::move(builder_.profile()); }
+
+ private:
+  ProfileBuilder builder_;
+  bool empty_ = true;
+};
+
+}  // namespace vmp::internal

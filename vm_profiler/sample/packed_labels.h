@@ -1,0 +1,20 @@
+// A thread's labels as bytes: for each, the sizes of its key and its value, and then their text.
+#pragma once
+
+#include <span>
+
+#include "vm_profiler/profile.h"
+#include "vm_profiler/stacks.h"
+
+namespace vmp::internal {
+
+inline constexpr size_t kMaxPackedLabelsSize = 2048;
+
+// Innermost first, for as many as fit. Keys and values are cut at 255 bytes. Returns the size.
+// Async-signal-safe.
+size_t PackLabels(const ThreadStacks& stacks, std::span<char> out);
+
+// Zero bytes may follow the labels.
+Profile::LabelSet UnpackLabels(std::span<const char> packed);
+
+}  // namespace vmp::internal
