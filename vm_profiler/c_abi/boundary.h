@@ -1,0 +1,93 @@
+// What the C functions share: handles, errors, and reading what C passed in.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+
+#include "vm_profiler/native/process_code.h"
+#include "vm_profiler/vmp.h"
+#include "vm_profiler/walk.h"
+
+struct vmp_code_map : vmp::internal::ProcessCode {};  // NOLINT(readability-identifier-naming)
+
+namespace vmp::internal {
+
+// Sets vmp_last_error.
+vmp_status Report(const Error& error);
+inline vmp_status Report(const Status& status) {
+  return status.ok() ? VMP_OK : Report(status.error());
+}
+
+// Runs `body`, which returns a Status. The readers below throw, and no exception may reach C.
+vmp_status AtBoundary(const auto& body) noexcept {
+  try {
+    return Report(Status(body()));
+  } catch (const std::invalid_argument& problem) {
+    return Report(InvalidArgument(problem.what()));
+  } catch (const std::exception&) {
+    return Report(Error{ErrorCode::kSystem, "out of memory"});
+  }
+}
+
+template <typename T>
+T& Required(T* pointer, const char* name) {
+  if (pointer == nullptr) throw std::invalid_argument(std::string(name) + " is NULL");
+  return *pointer;
+}
+
+inline std::string_view OrEmpty(const char* text) { return text != nullptr ? text : ""; }
+inline std::string_view RequiredText(const char* text, const char* name) {
+  return &Required(text, name);
+}
+
+template <typename T>
+std::span<const T> ArrayOf(const T* items, size_t count, const char* name) {
+  return {count > 0 ? &Required(items, name) : items, count};
+}
+
+// What an older caller lacks is zero. What a newer one adds must be zero too.
+template <typename Struct>
+Struct ReadSized(const Struct* given, const char* name) {
+  const std::span bytes(reinterpret_cast<const char*>(given), Required(given, name).size);
+  if (bytes.size() <= sizeof(size_t))
+    throw std::invalid_argument(std::string(name) + "->size is not set");
+  const size_t known = std::min(bytes.size(), sizeof(Struct));
+  if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
+    throw std::invalid_argument(std::string(name) +
+                                " sets members that this release does not have");
+  }
+  Struct whole{};
+  std::memcpy(&whole, given, known);
+  return whole;
+}
+
+// The C++ value for a C enumerator.
+template <typename T, size_t kCount>
+T Choose(const std::array<T, kCount>& values, unsigned number, const char* name) {
+  if (number >= kCount) throw std::invalid_argument(std::string(name) + " is unknown");
+  return values[number];
+}
+
+// Hands over a new handle for a result, unless the caller wants none.
+template <typename Handle, typename T>
+Status Give(Result<T> result, Handle** handle) {
+  if (!result.ok()) return result.error();
+  if (handle != nullptr) *handle = new Handle{std::move(result).value()};
+  return {};
+}
+
+inline ProcessCode& CodeOf(vmp_code_map* map) { return map != nullptr ? *map : ProcessCode::Get(); }
+
+Status WriteTo(vmp_sink sink, void* context, std::string_view bytes);
+
+// Frames are passed as they are.
+static_assert(sizeof(vmp_frame) == sizeof(Frame) &&
+              offsetof(vmp_frame, address) == offsetof(Frame, address) &&
+              offsetof(vmp_frame, kind) == offsetof(Frame, kind) &&
+              offsetof(vmp_frame, replaced) == offsetof(Frame, replaced));
+static_assert(VMP_FRAME_INTERPRETED == Raw(Frame::Kind::kInterpreted) &&
+              VMP_LINK_GAP == Raw(Frame::Link::kGap));
+
+}  // namespace vmp::internal
