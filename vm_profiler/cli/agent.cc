@@ -1,0 +1,211 @@
+#include "vm_profiler/cli/agent.h"
+
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <filesystem>
+#include <utility>
+
+#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/cli/wire.h"
+#include "vm_profiler/profiler.h"
+
+namespace vmp::cli::agent {
+namespace {
+
+using namespace std::chrono_literals;
+using std::chrono::steady_clock;
+
+constexpr auto kTimeBetweenMessages = 100ms;
+
+// Invariant: only the agent's thread pauses, snapshots and stops. Other threads set a wish, raise
+// `requests`, and wait for `served` to catch up.
+struct Agent {
+  Channel* channel = nullptr;
+  std::atomic<pid_t> process{0};  // 0 unless it is running.
+  std::atomic<bool> finishing{false};
+  std::atomic<int> execs_in_progress{0};
+  std::atomic<uint32_t> requests{0};
+  Signpost served;
+  std::atomic<int> program_threads{0};
+  pthread_key_t thread_exit_key{};
+};
+constinit Agent agent;
+
+[[gnu::tls_model("initial-exec")]] constinit thread_local bool is_calling = false;
+
+sigset_t OnlyTheSignal() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, Signal());
+  return set;
+}
+
+template <typename Outcome>
+bool Check(const Outcome& outcome) {
+  if (!outcome.ok()) agent.channel->ReportProblem(outcome.error().message);
+  return outcome.ok();
+}
+
+using SentSources = std::map<std::string, std::shared_ptr<const std::string>>;
+
+void Send(Profile window, SentSources& sent) {
+  // The launcher has another working directory.
+  for (Profile::Module& module : window.modules) {
+    std::error_code ignored;
+    if (!module.path.starts_with('['))
+      module.path = std::filesystem::absolute(module.path, ignored);
+  }
+  std::erase_if(window.script_sources, [&sent](const auto& source) {
+    return std::exchange(sent[source.first], source.second) == source.second;
+  });
+  agent.channel->Send(Encode(window));
+}
+
+void* Serve(void*) try {
+  is_calling = true;
+  Channel& channel = *agent.channel;
+  SentSources sent;
+  auto next_message = steady_clock::now() + kTimeBetweenMessages;
+  for (bool going_on = true; going_on;) {
+    const uint32_t changes = channel.changes.Get();
+    const uint32_t requests = agent.requests;
+    going_on = !agent.finishing && channel.is_open();
+    const bool paused = channel.paused;
+    Check(paused || agent.execs_in_progress > 0 ? PauseProfiling() : ResumeProfiling());
+    if (channel.program == agent.process && (channel.program_paused.Get() != 0) != paused) {
+      channel.program_paused.Set(paused ? 1 : 0);
+    }
+
+    if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
+      Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
+      if (window.ok()) {
+        Send(std::move(window).value(), sent);
+      } else {
+        going_on = false;  // The program has stopped the profile itself.
+      }
+      next_message = steady_clock::now() + kTimeBetweenMessages;
+    }
+    if (!going_on) agent.process = 0;
+    agent.served.Set(requests);
+    if (going_on) channel.changes.WaitWhile(changes, next_message - steady_clock::now());
+  }
+  return nullptr;
+} catch (const std::bad_alloc&) {
+  agent.channel->ReportProblem("the program ran out of memory");
+  agent.process = 0;
+  return nullptr;
+}
+
+void AskAgentAndWait() {
+  const int callers_errno = errno;
+  const uint32_t request = ++agent.requests;
+  agent.channel->changes.Increment();
+  // The caller may have been interrupted holding a lock that the agent needs.
+  const auto deadline = steady_clock::now() + 2s;
+  for (uint32_t served = agent.served.Get();
+       served < request && IsRunning() && steady_clock::now() < deadline;
+       served = agent.served.Get()) {
+    agent.served.WaitWhile(served, 100ms);
+  }
+  errno = callers_errno;
+}
+
+bool StartServing() {
+  const bool was_calling = std::exchange(is_calling, true);
+  bool started = Check(StartProfiling({.clock = agent.channel->clock,
+                                       .hz = agent.channel->hz,
+                                       .signal = Signal(),
+                                       .name_native_code = false}));
+  if (started) {
+    if (agent.channel->paused) Check(PauseProfiling());
+    agent.process = getpid();
+    // The thread must take none of the program's signals.
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_t thread{};
+    started = pthread_create(&thread, &attributes, Serve, nullptr) == 0;
+    pthread_attr_destroy(&attributes);
+    if (!started) {
+      agent.process = 0;
+      agent.channel->ReportProblem("cannot start a thread");
+      Check(StopProfiling());
+    }
+  }
+  is_calling = was_calling;
+  return started;
+}
+
+void StartInThisProcess() {
+  agent.process = 0;
+  agent.finishing = false;
+  agent.execs_in_progress = 0;
+  agent.requests = agent.served.Get();
+  agent.program_threads = 1;
+  ++agent.channel->agent_count;
+  if (agent.channel->is_open() && StartServing()) AdoptThisThread();
+}
+
+}  // namespace
+
+int Signal() { return SIGRTMAX - 5; }
+
+bool IsRunning() { return agent.process == getpid(); }
+
+bool IsCalling() { return is_calling; }
+
+void Start() {
+  const char* path = std::getenv(kChannelVariable);
+  const Result<Channel*> channel = Channel::Open(path != nullptr ? path : "");
+  if (!channel.ok()) return;
+  agent.channel = channel.value();
+  // A process ends with its last thread, and ours must not hold it up.
+  pthread_key_create(&agent.thread_exit_key, [](void*) { ForgetExpectedThread(); });
+  StartInThisProcess();
+  // This comes after the profiler's own handler, which has dropped the parent's profile by then.
+  pthread_atfork(nullptr, nullptr, StartInThisProcess);
+}
+
+void ExpectThread() { ++agent.program_threads; }
+
+void ForgetExpectedThread() {
+  if (--agent.program_threads == 0) Finish();
+}
+
+void AdoptThisThread() {
+  pthread_setspecific(agent.thread_exit_key, &agent);
+  Check(RegisterThisThread(kUnnamedThread));
+  // Worker threads are often born with every signal blocked.
+  const sigset_t signal = OnlyTheSignal();
+  pthread_sigmask(SIG_UNBLOCK, &signal, nullptr);
+}
+
+void Finish() {
+  if (!IsRunning()) return;
+  agent.finishing = true;
+  AskAgentAndWait();
+}
+
+void PrepareForExec() {
+  if (!IsRunning()) return;
+  ++agent.execs_in_progress;
+  AskAgentAndWait();
+  // A signal that is still pending would reach the next program, which may have no handler.
+  const sigset_t signal = OnlyTheSignal();
+  const timespec at_once{};
+  while (sigtimedwait(&signal, nullptr, &at_once) > 0) {
+  }
+}
+
+void RecoverFromFailedExec() {
+  if (!IsRunning()) return;
+  --agent.execs_in_progress;
+  AskAgentAndWait();
+}
+
+}  // namespace vmp::cli::agent

@@ -1,0 +1,107 @@
+#include <CLI/CLI.hpp>
+
+#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/cli/record.h"
+#include "vm_profiler/cli/recorder.h"
+#include "vm_profiler/vmp.h"
+
+namespace vmp::cli {
+namespace {
+
+// Returns once the first process has done it.
+int SetPaused(pid_t process, bool paused) {
+  const Result<Channel*> found = Channel::OpenForProcess(process);
+  if (!found.ok()) {
+    Say(found.error().message);
+    return kExitOwnFailure;
+  }
+  Channel& channel = *found.value();
+  channel.SetPaused(paused);
+  const uint32_t before = paused ? 0 : 1;
+  channel.program_paused.WaitWhile(before, std::chrono::seconds(5));
+  if (channel.program_paused.Get() == before)
+    Say("the program has not answered yet; is it stopped?");
+  return 0;
+}
+
+void AddRecordOptions(CLI::App& record, RecordOptions& options) {
+  const auto add_seconds = [&record](const char* name, RecordOptions::Seconds& seconds,
+                                     const char* help) {
+    const auto set = [&seconds, name](double value) {
+      if (!std::isgreaterequal(value, 0.01) || value > 1e9)
+        throw CLI::ValidationError(name, "needs a number of seconds, 0.01 or more");
+      seconds = RecordOptions::Seconds(value);
+    };
+    return record.add_option_function<double>(name, set, help)->type_name("S");
+  };
+  record.add_option("--hz", options.hz, "Samples a second, for each thread")
+      ->check(CLI::Range(kMinHz, kMaxHz))
+      ->capture_default_str();
+  record
+      .add_option_function<std::string>(
+          "--clock",
+          [&options](const std::string& name) {
+            options.clock = name == "wall" ? Clock::kWall : Clock::kCpu;
+          },
+          "What to profile (cpu). 'wall' makes calls such as poll and nanosleep fail with EINTR")
+      ->check(CLI::IsMember({"cpu", "wall"}));
+  CLI::Option* delay = add_seconds("--delay", options.delay, "Start after this many seconds");
+  add_seconds("--duration", options.duration, "Record for this many seconds; the program runs on");
+  add_seconds("--every", options.every,
+              "Write a numbered file for each window of this many seconds");
+  record.add_flag("--paused", options.paused, "Wait for 'vmp start PID'")->excludes(delay);
+  record
+      .add_option("-o,--output", options.outputs,
+                  "Save as .html (the default), .json or .json.gz (Firefox Profiler), .pb.gz "
+                  "(pprof), .cpuprofile or .folded. May be repeated")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
+  record.footer(
+      "The command comes last, after --. For example:\n  vmp record -o app.json.gz -- python3 "
+      "app.py");
+  record.allow_extras();
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("Profiles a program's native, interpreted and generated code in one stack.", "vmp");
+  app.set_version_flag("--version", "vmp " VMP_VERSION);
+  app.require_subcommand(1);
+  RecordOptions options;
+  CLI::App& record = *app.add_subcommand("record", "Run a command and profile it");
+  AddRecordOptions(record, options);
+  pid_t process = 0;
+  CLI::App* start = app.add_subcommand("start", "Begin or resume a recording");
+  CLI::App* stop = app.add_subcommand("stop", "Pause a recording");
+  for (CLI::App* command : {start, stop}) {
+    command->add_option("PID", process, "The program, or its 'vmp record'")
+        ->required()
+        ->check(CLI::PositiveNumber);
+  }
+
+  // What follows -- is the command's, and must reach it untouched.
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  try {
+    app.parse(static_cast<int>(dashes - argv), argv);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kExitOwnFailure;
+  }
+  if (!record.parsed()) return SetPaused(process, stop->parsed());
+  if (record.remaining_size() > 0 || dashes + 1 >= argv + argc) {
+    const std::string extra =
+        record.remaining_size() > 0 ? "unexpected '" + record.remaining()[0] + "'; " : "";
+    Say(extra + "the usage is: vmp record [OPTIONS] -- COMMAND [ARGUMENTS]");
+    return kExitOwnFailure;
+  }
+  options.command.assign(dashes + 1, argv + argc);
+  return Record(std::move(options));
+}
+
+}  // namespace
+}  // namespace vmp::cli
+
+int main(int argc, char** argv) try {
+  return vmp::cli::Main(argc, argv);
+} catch (const std::exception& error) {
+  vmp::cli::Say(error.what());
+  return vmp::cli::kExitOwnFailure;
+}
