@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace vmp::internal {
+namespace vmp::asmjit_support {
 
 using cpu::kFramePointer;
 using cpu::kStackPointer;
@@ -199,4 +199,4 @@ std::optional<std::string> FrameState::FindChangeSince(const FrameState& earlier
   return std::nullopt;
 }
 
-}  // namespace vmp::internal
+}  // namespace vmp::asmjit_support

@@ -8,7 +8,7 @@
 
 #include "codemap/unwind_rule.h"
 
-namespace vmp::internal {
+namespace vmp::asmjit_support {
 
 // The contents of a register or a slot, as `base + offset`.
 struct Symbolic {
@@ -84,4 +84,4 @@ class FrameState {
   InterpreterSlots interpreter_;
 };
 
-}  // namespace vmp::internal
+}  // namespace vmp::asmjit_support

@@ -24,7 +24,7 @@ namespace vmp {
 // pointer has left one behind. Call Assume before such code. All code goes in one section.
 class RuleAssembler : public asmjit::x86::Assembler {
  public:
-  using State = internal::FrameState;
+  using State = asmjit_support::FrameState;
 
   explicit RuleAssembler(asmjit::CodeHolder* code) : Assembler(code) {}
 
@@ -107,11 +107,11 @@ class RuleAssembler : public asmjit::x86::Assembler {
  private:
   friend Result<UnwindTable> FinalizeWithRules(asmjit::x86::Compiler& compiler);
 
-  static internal::RuleRecorder::LabelId IdOf(const asmjit::Operand_& label) {
-    return internal::RuleRecorder::LabelId{label.id()};
+  static asmjit_support::RuleRecorder::LabelId IdOf(const asmjit::Operand_& label) {
+    return asmjit_support::RuleRecorder::LabelId{label.id()};
   }
 
-  void Follow(const asmjit::BaseInst& instruction, const internal::Operands& operands,
+  void Follow(const asmjit::BaseInst& instruction, const asmjit_support::Operands& operands,
               CodeOffset start, int32_t popped_bytes) {
     namespace Inst = asmjit::x86::Inst;
     const asmjit::InstId id = instruction.id();
@@ -119,7 +119,7 @@ class RuleAssembler : public asmjit::x86::Assembler {
       recorder_.EndCall(here(), popped_bytes);
       return;
     }
-    if (!internal::X86Effects(recorder_.state(), instruction, operands).Apply()) {
+    if (!asmjit_support::X86Effects(recorder_.state(), instruction, operands).Apply()) {
       recorder_.Fail(start, "the instruction's effect on the frame is not known");
     }
     const auto* label = std::ranges::find_if(operands, &asmjit::Operand_::isLabel);
@@ -129,7 +129,7 @@ class RuleAssembler : public asmjit::x86::Assembler {
     }
   }
 
-  internal::RuleRecorder recorder_;
+  asmjit_support::RuleRecorder recorder_;
   std::vector<PositionRow> positions_;
   int32_t popped_by_next_call_ = 0;
 };

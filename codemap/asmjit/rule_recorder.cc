@@ -1,6 +1,6 @@
 #include "codemap/asmjit/rule_recorder.h"
 
-namespace vmp::internal {
+namespace vmp::asmjit_support {
 
 void RuleRecorder::Replace(FrameState state) {
   state_ = std::move(state);
@@ -71,4 +71,4 @@ Result<UnwindTable> RuleRecorder::Build() const {
   return builder.Build();
 }
 
-}  // namespace vmp::internal
+}  // namespace vmp::asmjit_support

@@ -9,7 +9,7 @@
 #include "codemap/asmjit/frame_state.h"
 #include "codemap/layouts.h"
 
-namespace vmp::internal {
+namespace vmp::asmjit_support {
 
 class RuleRecorder {
  public:
@@ -49,4 +49,4 @@ class RuleRecorder {
   std::optional<Error> error_;
 };
 
-}  // namespace vmp::internal
+}  // namespace vmp::asmjit_support

@@ -8,7 +8,7 @@
 
 #include "codemap/asmjit/frame_state.h"
 
-namespace vmp::internal {
+namespace vmp::asmjit_support {
 
 using Operands = std::array<asmjit::Operand_, asmjit::Globals::kMaxOpCount>;
 
@@ -199,4 +199,4 @@ class X86Effects {
   const Operands& operands_;
 };
 
-}  // namespace vmp::internal
+}  // namespace vmp::asmjit_support

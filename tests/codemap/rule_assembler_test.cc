@@ -102,16 +102,16 @@ TEST_F(Emitting, SaysWhereItLostTrack) {
     a.ret();
     return a.Rules();
   };
-  EXPECT_THAT(rules_of([](auto& a, Label) { a.and_(rsp, -32); }),
+  EXPECT_THAT(rules_of([](auto& a, const Label&) { a.and_(rsp, -32); }),
               FailsWith("at offset 0x4, the CFA or the return address is lost"));
-  EXPECT_THAT(rules_of([](auto& a, Label) { a.movups(x86::ptr(rsp, -8), xmm0); }),
+  EXPECT_THAT(rules_of([](auto& a, const Label&) { a.movups(x86::ptr(rsp, -8), xmm0); }),
               FailsWith("is lost"));
-  EXPECT_THAT(rules_of([](auto& a, Label) { a.pop(rdx), a.cqo(); }), FailsWith("is lost"));
-  EXPECT_THAT(rules_of([](auto& a, Label skip) { a.jz(skip), a.push(rax), a.bind(skip); }),
+  EXPECT_THAT(rules_of([](auto& a, const Label&) { a.pop(rdx), a.cqo(); }), FailsWith("is lost"));
+  EXPECT_THAT(rules_of([](auto& a, const Label& skip) { a.jz(skip), a.push(rax), a.bind(skip); }),
               FailsWith("the paths to this label have different frames"));
-  EXPECT_THAT(rules_of([](auto& a, Label loop) { a.bind(loop), a.push(rax), a.jz(loop); }),
+  EXPECT_THAT(rules_of([](auto& a, const Label& loop) { a.bind(loop), a.push(rax), a.jz(loop); }),
               FailsWith("goes back to a label where rsp was different"));
-  EXPECT_THAT(rules_of([](auto& a, Label) { a.mov(eax, rbx); }), FailsWith("asmjit failed"));
+  EXPECT_THAT(rules_of([](auto& a, const Label&) { a.mov(eax, rbx); }), FailsWith("asmjit failed"));
 }
 
 TEST_F(Emitting, RecordsPositionsOnlyWhereTheyChange) {

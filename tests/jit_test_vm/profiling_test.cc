@@ -26,8 +26,9 @@ CallWithJunk:
   ret
   .popsection
 )");
-extern "C" jit_test_vm::Value CallWithJunk(jit_test_vm::HostCall& call,
-                                           jit_test_vm::Value (*callback)(jit_test_vm::HostCall&));
+jit_test_vm::Value CallWithJunk(
+    jit_test_vm::HostCall& call,
+    jit_test_vm::Value (*callback)(jit_test_vm::HostCall&)) asm("CallWithJunk");
 
 namespace jit_test_vm::test {
 namespace {

@@ -152,6 +152,19 @@ TEST(VerifyVm, ExactAtEveryInstructionOfEveryKindOfSequence) {
             << survey.frame_pointer_steps << '\n';
 }
 
+void WriteCallers(std::ostream& source, int from, int to) {
+  for (const char* way : {"to", "via"}) {
+    const std::string name = way + std::to_string(to) + "_from" + std::to_string(from);
+    source << "fn " << name << '(' << NameList("p", from) << ") { return " << way << to << '(';
+    for (int i = 0; i < to; ++i)
+      source << (from > 0 ? "p" : "") << (from > 0 ? i % from : i) << ", ";
+    source << "); }\n";
+    for (int call = 0; call < 2; ++call) {
+      source << "sum = (sum * 3 + " << name << '(' << NameList("1", from) << ")) % 1000003;\n";
+    }
+  }
+}
+
 // Each caller runs in baseline code and then in optimized code. A callee's result depends on every
 // argument, and Verified compares it with the interpreter's.
 TEST(VerifyVm, TailCallsBetweenAllArgumentCounts) {
@@ -166,16 +179,7 @@ TEST(VerifyVm, TailCallsBetweenAllArgumentCounts) {
     for (int to = 0; to <= 16; ++to) {
       // By default, the extremes and the counts next to each other.
       if (!full_run && from % 16 != 0 && to % 16 != 0 && std::abs(from - to) > 1) continue;
-      for (const char* way : {"to", "via"}) {
-        const std::string name = way + std::to_string(to) + "_from" + std::to_string(from);
-        source << "fn " << name << '(' << NameList("p", from) << ") { return " << way << to << '(';
-        for (int i = 0; i < to; ++i)
-          source << (from > 0 ? "p" : "") << (from > 0 ? i % from : i) << ", ";
-        source << "); }\n";
-        for (int call = 0; call < 2; ++call) {
-          source << "sum = (sum * 3 + " << name << '(' << NameList("1", from) << ")) % 1000003;\n";
-        }
-      }
+      WriteCallers(source, from, to);
     }
   }
   source << "print(sum);";

@@ -10,6 +10,12 @@
 #define PLUGIN_FUNCTION PluginWorkA
 #endif
 
+// The tests know the lines of these two.
+#line 100
+[[gnu::always_inline]] static inline void Pause() {
+  for (int i = 0; i < 8; ++i) asm volatile("nop");
+}
+
 extern "C" {
 
 // A realigned frame of variable size, which makes GCC describe it with expressions.
@@ -20,7 +26,9 @@ extern "C" {
   text[1] = '\0';
   for (int64_t i = 0; i < rounds; ++i) {
     asm volatile("" : "+r"(text) : "r"(aligned.data()) : "memory");
-    aligned[0] = aligned[0] + strcasecmp(text, "b");  // Through the PLT.
+#line 200
+    Pause();
+    aligned[0] = aligned[0] + (strcasecmp(text, "b") < 0 ? 1 : 0);  // Through the PLT.
   }
   return aligned[0];
 }

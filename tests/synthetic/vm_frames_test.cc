@@ -204,8 +204,8 @@ TEST_F(VmFrames, AnEntryFrameDirectlyFollowedByAnExitFrame) {
   LeaveVariadicFrame(exit, "entry exit");
 
   size_t state = 7;
-  for (auto reg = kSavedAfterRbp.rbegin(); reg != kSavedAfterRbp.rend(); ++reg) {
-    Set(*reg, Pop());
+  for (size_t i = kSavedAfterRbp.size(); i-- > 0;) {
+    Set(kSavedAfterRbp[i], Pop());
     Expect(entry.State(++state), "entry");
   }
   Set(kRbp, Pop());

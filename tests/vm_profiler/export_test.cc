@@ -30,7 +30,7 @@ class Outputs : public testing::Test {
         {builder.AddFunction({name, "a.vm", 1, Profile::Function::Kind::kScript}),
          {line},
          tier,
-         inlined});
+         inlined ? 1U : 0U});
   }
   void Add(const std::vector<FrameIndex>& frames, double milliseconds,
            Quality quality = Quality::kComplete, WalkEnd end = WalkEnd::kRoot) {

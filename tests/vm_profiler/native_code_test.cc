@@ -41,9 +41,8 @@ void ExpectMostlyComplete(const Profile& profile) {
 
 TEST(NativeCode, StepsOutOfTheVdso) {
   const Profile profile = ProfileOf({}, [] { ReadClockInVdso(300); });
-  EXPECT_THAT(profile.functions,
-              testing::Contains(testing::Field(&Profile::Function::file, "[vdso]")));
-  EXPECT_GT(TallyOf(profile, {";main;", ";ReadClockInVdso;clock_gettime;"}).samples, 20);
+  EXPECT_THAT(profile.modules, testing::Contains(testing::Field(&Profile::Module::path, "[vdso]")));
+  EXPECT_GT(TallyOf(profile, {";main;", ";ReadClockInVdso;", ";clock_gettime;"}).samples, 20);
   EXPECT_EQ(TallyOfWalks(profile).complete, TallyOfWalks(profile).samples);
 }
 
@@ -61,6 +60,25 @@ TEST(NativeCode, StepsThroughLibrariesLoadedAfterTheStart) {
     const Tally in_plugin = TallyOf(profile, {";main;", ";PluginMain;PluginWorkA;"});
     EXPECT_GT(in_plugin.samples, 20);
     EXPECT_EQ(in_plugin.complete, TallyOf(profile, {";PluginWorkA;"}).samples);
+  }
+}
+
+TEST(NativeCode, LinesAndInlinedFramesComeFromDwarfOrASeparateDebugFile) {
+  for (const char* build : {"gcc_bfd", "clang_lld", "split"}) {
+    const Profile profile = ProfileOf({}, [build] { Plugin(PluginPath(build)).Run(300); });
+    int found = 0;
+    for (const Profile::Stack& stack : profile.stacks) {
+      const Profile::Frame& frame = profile[stack.frame];
+      if (!profile[frame.function].name.starts_with("Pause")) continue;
+      const Profile::Frame& caller = profile[profile[stack.caller].frame];
+      ++found;
+      EXPECT_THAT(profile[frame.function].file, testing::EndsWith("tests/support/plugin.cc"));
+      EXPECT_EQ(frame.position.line, 101) << build;
+      EXPECT_EQ(frame.inline_depth, 1);
+      EXPECT_EQ(profile[caller.function].name, "PluginWorkA");
+      EXPECT_EQ(caller.position.line, 200) << build;
+    }
+    EXPECT_GT(found, 0) << build;
   }
 }
 

@@ -85,7 +85,7 @@ TEST(ThreadSampler, AFullRingDropsWholeSamplesCountsThemAndRecovers) {
   const CodeMap code;
   const ThreadStacks stacks;
   internal::Doorbell doorbell;
-  internal::ThreadSampler sampler(code, stacks, doorbell, /*buffer_bytes=*/512, /*max_depth=*/4);
+  internal::ThreadSampler sampler(code, stacks, doorbell, {.max_depth = 4, .buffer_bytes = 512});
   const auto take_and_drain = [&sampler](int count) {
     for (int i = 0; i < count; ++i) {
       sampler.TakeSample({}, std::chrono::nanoseconds(7));
@@ -94,18 +94,21 @@ TEST(ThreadSampler, AFullRingDropsWholeSamplesCountsThemAndRecovers) {
     uint64_t kept = 0;
     internal::SampleHeader header;
     std::vector<internal::SampledFrame> frames;
+    Profile::LabelSet labels;
     for (; sampler.ring().readable_size() > 0; ++kept) {
-      sampler.ring().Pop(header, frames);
+      sampler.ring().Pop(header, frames, labels);
       EXPECT_EQ(header.weight, 7);
       EXPECT_EQ(frames.size(), 1);
     }
     return kept;
   };
   EXPECT_EQ(take_and_drain(25), 10);
-  EXPECT_EQ(sampler.counts().lost_to_full_buffer, 15);
+  const Profile::Counts counts = sampler.TakeCounts();
+  EXPECT_EQ(counts.lost_to_full_buffer, 15);
+  EXPECT_EQ(counts.interrupts, 25);
   EXPECT_EQ(sampler.TakeStacklessTime(internal::Stackless::kLost).count(), 15 * 7);
   EXPECT_EQ(take_and_drain(5), 5);
-  EXPECT_EQ(sampler.counts().interrupts, 30);
+  EXPECT_EQ(sampler.TakeCounts().lost_to_full_buffer, 0);
 }
 
 TEST(Profiler, AForkedChildProfilesItselfAlone) {

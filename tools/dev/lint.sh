@@ -8,7 +8,7 @@ files_matching() {
   done
 }
 
-cxx_files() { files_matching '*.cc' '*.h'; }
+cxx_files() { files_matching '*.c' '*.cc' '*.h'; }
 bazel_files() { files_matching '*BUILD.bazel' '*.bzl' '*WORKSPACE'; }
 
 run_format() {
@@ -16,11 +16,30 @@ run_format() {
   bazel_files | xargs "${buildifier:?}" -lint=off
 }
 
+# The linters run in a copy of the scripts, beside the npm packages.
+lint_javascript() {
+  local lock work status=0
+  lock=$(run_bazel query --output=location @node_tools//:package-lock.json) || return 1
+  work=$(mktemp -d)
+  ln -s "${lock%/*:*:*: source file*}/node_modules" "$work/node_modules"
+  files_matching '*.js' '*.mjs' | xargs cp --parents -t "$work"
+  (
+    cd "$work" &&
+      node_modules/.bin/eslint --config tools/node/eslint.config.mjs . &&
+      node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --skipLibCheck \
+        vm_profiler/export/*.js
+  ) || status=1
+  rm -rf "$work"
+  return $status
+}
+
 run_lint() {
   local failed=()
   cxx_files | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
   bazel_files | xargs "${buildifier:?}" -mode=check -lint=warn || failed+=(buildifier)
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
+  lint_javascript || failed+=(eslint/tsc)
+  files_matching '*.c' | xargs -I {} clang-tidy-19 --quiet {} -- -std=c99 -I. || failed+=(clang-tidy)
   # Headers are checked through the files that include them. Clang takes libstdc++ 12's own
   # stable_sort for a use of a deprecated function.
   files_matching '*.cc' |

@@ -44,11 +44,19 @@ need_libraries() {
   need_packages "${packages[@]}" "$@"
 }
 
+# Usage: conda_create PREFIX PACKAGE...
+conda_create() {
+  local installer
+  installer=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  say "installing ${*:2} in $1"
+  mkdir -p "$tool_directory"
+  "$installer" create -y -q -p "$1" --override-channels -c conda-forge "${@:2}" >&2
+}
+
 # Installs Bazel and buildifier from conda-forge, unless the tool named by $1 is there already.
 need_conda_tool() {
   [[ ! -x $conda_prefix/bin/$1 ]] || return 0
-  local installer
-  if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
+  if ! conda_create "$conda_prefix" "bazel=$bazel_version" buildifier; then
     cat >&2 <<EOF
 dev: Bazel ${bazel_version%%.*} and buildifier are not in Debian 12. Do one of these, then try again:
   - Install micromamba (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)
@@ -60,10 +68,6 @@ dev: Bazel ${bazel_version%%.*} and buildifier are not in Debian 12. Do one of t
 EOF
     exit 1
   fi
-  say "installing Bazel $bazel_version and buildifier in $conda_prefix"
-  mkdir -p "$tool_directory"
-  "$installer" create -y -q -p "$conda_prefix" --override-channels -c conda-forge \
-    "bazel=$bazel_version" buildifier >&2
 }
 
 # conda's own wrapper splits arguments at spaces. Its Bazel finds its libraries only when it is
@@ -89,11 +93,30 @@ need_build_tools() {
   need_bazel
 }
 
-# The tests import unwind data that a second compiler and a second linker produced.
-need_test_tools() { need_packages clang-19 lld-19; }
+# Debian 12's own Node.js is too old for the Firefox Profiler's loader.
+need_node() {
+  local prefix=$tool_directory/node-22 version
+  if [[ -x $prefix/bin/node ]]; then PATH=$prefix/bin:$PATH; fi
+  version=$(node -p 'parseInt(process.versions.node)' 2>/dev/null) || version=0
+  if [[ $version -ge 20 ]] && command -v npm >/dev/null; then return; fi
+  if ! conda_create "$prefix" nodejs=22; then
+    say "Node.js 20 or later and npm are missing. Install them (https://nodejs.org), or micromamba."
+    exit 1
+  fi
+  PATH=$prefix/bin:$PATH
+}
+
+# A second compiler and linker for their unwind data, the tools that read our outputs or build
+# against the package, and real programs to profile.
+need_test_tools() {
+  need_packages chromium clang-19 cmake git golang-go lld-19 make pkgconf python3 xz-utils
+  need_node
+}
 
 need_lint_tools() {
-  need_libraries clang-format-19 clang-tidy-19 git shellcheck
+  need_build_tools
+  need_packages clang-format-19 clang-tidy-19 git shellcheck
+  need_node
   if ! buildifier=$(command -v buildifier); then
     need_conda_tool buildifier
     buildifier=$conda_prefix/bin/buildifier

@@ -7,6 +7,35 @@
 #include "vm_profiler/platform/linker_stubs.h"
 
 namespace vmp::internal {
+namespace {
+
+std::span<const uint8_t> BuildIdOf(std::span<const uint8_t> file) {
+  for (const ElfSection& section : ReadElfSections(file)) {
+    if (!section.is_note) continue;
+    if (const auto id = FindBuildId(section.contents, section.alignment); !id.empty()) return id;
+  }
+  return {};
+}
+
+// For an image that has no file.
+Mapping CopyOf(const LoadedImage& image) {
+  Result<Mapping> copy = Mapping::Anonymous(image.first_segment.size());
+  if (!copy.ok()) return {};
+  std::ranges::copy(image.first_segment, copy->bytes().begin());
+  return std::move(copy).value();
+}
+
+}  // namespace
+
+Mapping OpenModuleFile(const std::string& path, std::span<const uint8_t> build_id) {
+  Mapping file;
+  // Every process has the same vDSO.
+  ForEachLoadedImage([&](const LoadedImage& image) {
+    if (image.path == path && image.path_to_open.empty()) file = CopyOf(image);
+  });
+  if (Result<Mapping> opened = Mapping::OfFile(path); opened.ok()) file = std::move(opened).value();
+  return std::ranges::equal(BuildIdOf(file.bytes()), build_id) ? std::move(file) : Mapping();
+}
 
 ModuleLoader::ModuleLoader(const LoadedImage& image)
     : module_{std::string(image.path),
@@ -16,11 +45,7 @@ ModuleLoader::ModuleLoader(const LoadedImage& image)
       path_to_open_(image.path_to_open),
       eh_frame_(image.eh_frame.begin(), image.eh_frame.end()),
       eh_frame_address_(Address::Of(image.eh_frame.data())) {
-  if (!path_to_open_.empty()) return;
-  if (Result<Mapping> copy = Mapping::Anonymous(image.first_segment.size()); copy.ok()) {
-    module_.file = std::move(copy).value();
-    std::ranges::copy(image.first_segment, module_.file.bytes().begin());
-  }
+  if (path_to_open_.empty()) module_.file = CopyOf(image);
 }
 
 ModuleLoader::Loaded ModuleLoader::Finish() && {
@@ -34,17 +59,13 @@ ModuleLoader::Loaded ModuleLoader::Finish() && {
 
 // With no build id, equal unwind data shows that the functions are in the same places.
 bool ModuleLoader::IsTheLoadedBuild(std::span<const uint8_t> file) const {
-  for (const ElfSection& section : ReadElfSections(file)) {
-    if (module_.build_id.empty() && section.name == ".eh_frame") {
-      const size_t common = std::min(eh_frame_.size(), section.contents.size());
-      return std::ranges::equal(std::span(eh_frame_).first(common), section.contents.first(common));
-    }
-    if (!section.is_note) continue;
-    if (const auto id = FindBuildId(section.contents, section.alignment); !id.empty()) {
-      return std::ranges::equal(id, module_.build_id);
-    }
-  }
-  return module_.build_id.empty() && eh_frame_.empty();
+  if (!std::ranges::equal(BuildIdOf(file), module_.build_id)) return false;
+  if (!module_.build_id.empty()) return true;
+  const std::vector<ElfSection> sections = ReadElfSections(file);
+  const auto on_disk = std::ranges::find(sections, ".eh_frame", &ElfSection::name);
+  if (on_disk == sections.end()) return eh_frame_.empty();
+  const size_t common = std::min(eh_frame_.size(), on_disk->contents.size());
+  return std::ranges::equal(std::span(eh_frame_).first(common), on_disk->contents.first(common));
 }
 
 UnwindTable ModuleLoader::ImportRules() const {

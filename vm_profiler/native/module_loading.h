@@ -9,6 +9,9 @@
 
 namespace vmp::internal {
 
+// The file of another process's module. Empty if it is gone, or has another build id.
+Mapping OpenModuleFile(const std::string& path, std::span<const uint8_t> build_id);
+
 // Reads a module in two stages, so that the slow one does not hold up the host's dlopen.
 class ModuleLoader {
  public:

@@ -54,16 +54,19 @@ uint64_t ChangeMask(int how, uint64_t signals) {
 
 }  // namespace
 
-ScopedNoInterrupts::ScopedNoInterrupts()
-    : blocked_signals_(ChangeMask(SIG_BLOCK, interrupt_signals)) {}
+ScopedNoInterrupts::ScopedNoInterrupts() : blocked_signals_(internal::BlockInterrupts()) {}
 
-ScopedNoInterrupts::~ScopedNoInterrupts() {
-  const int guarded_calls_errno = errno;
-  ChangeMask(SIG_UNBLOCK, blocked_signals_);
-  errno = guarded_calls_errno;
-}
+ScopedNoInterrupts::~ScopedNoInterrupts() { internal::UnblockInterrupts(blocked_signals_); }
 
 namespace internal {
+
+uint64_t BlockInterrupts() { return ChangeMask(SIG_BLOCK, interrupt_signals); }
+
+void UnblockInterrupts(uint64_t signals) {
+  const int guarded_calls_errno = errno;
+  ChangeMask(SIG_UNBLOCK, signals);
+  errno = guarded_calls_errno;
+}
 
 Status InstallInterruptHandler(int signal, SignalHandler handler) {
   const std::string name = "signal " + std::to_string(signal);

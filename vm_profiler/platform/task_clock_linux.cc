@@ -23,33 +23,35 @@ namespace {
 class TaskClock final : public InterruptSource {
  public:
   explicit TaskClock(const Schedule& schedule)
-      : period_(static_cast<uint64_t>(schedule.period.count())),
+      : thread_(schedule.thread.id),
+        signal_(schedule.signal),
+        period_(static_cast<uint64_t>(schedule.period.count())),
         signals_queue_(schedule.signal >= SIGRTMIN) {}
   TaskClock(const TaskClock&) = delete;
   TaskClock& operator=(const TaskClock&) = delete;
   ~TaskClock() override { CloseDescriptor(); }
 
-  Status Open(const Schedule& schedule) {
+  // Async-signal-safe. Returns what failed, with errno set, or null.
+  const char* Open(nanoseconds first_period) {
     perf_event_attr attributes{};
     attributes.size = sizeof attributes;
     attributes.type = PERF_TYPE_SOFTWARE;
     attributes.config = PERF_COUNT_SW_TASK_CLOCK;
-    attributes.sample_period = static_cast<uint64_t>(schedule.first_period.count());
+    attributes.sample_period = static_cast<uint64_t>(first_period.count());
     attributes.disabled = 1;
     // A signal raised in the kernel would interrupt system calls, and kill a program in exec.
     attributes.exclude_kernel = 1;
     attributes.exclude_hv = 1;
-    const auto thread = static_cast<pid_t>(Raw(schedule.thread.id));
+    const auto thread = static_cast<pid_t>(Raw(thread_));
     descriptor_ = static_cast<int>(
         syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC));
-    if (descriptor_ < 0) return SystemError("cannot open a perf event for the task clock");
+    if (descriptor_ < 0) return "cannot open a perf event for the task clock";
     ioctl(descriptor_, PERF_EVENT_IOC_ID, &event_id_);
 
     const f_owner_ex owner{F_OWNER_TID, thread};
     if (fcntl(descriptor_, F_SETOWN_EX, &owner) != 0 ||
-        fcntl(descriptor_, F_SETSIG, schedule.signal) != 0 ||
-        fcntl(descriptor_, F_SETFL, O_ASYNC) != 0) {
-      return SystemError("cannot have the task clock send a signal");
+        fcntl(descriptor_, F_SETSIG, signal_) != 0 || fcntl(descriptor_, F_SETFL, O_ASYNC) != 0) {
+      return "cannot have the task clock send a signal";
     }
     const auto page_size = static_cast<size_t>(sysconf(_SC_PAGESIZE));
     void* page = mmap(nullptr, page_size, PROT_READ, MAP_SHARED, descriptor_, 0);
@@ -57,13 +59,14 @@ class TaskClock final : public InterruptSource {
 
     rlimit limit{};
     getrlimit(RLIMIT_NOFILE, &limit);
-    if (static_cast<rlim_t>(descriptor_) < limit.rlim_cur / 2) return {};
-    if (NeedsDescriptor()) return Error{ErrorCode::kSystem, "too few descriptors are left"};
+    if (static_cast<rlim_t>(descriptor_) < limit.rlim_cur / 2) return nullptr;
+    errno = EMFILE;
+    if (NeedsDescriptor()) return "the task clock would take too many descriptors";
     // Give up the random first period rather than the host's descriptors.
     ioctl(descriptor_, PERF_EVENT_IOC_PERIOD, &period_);
     ioctl(descriptor_, PERF_EVENT_IOC_ENABLE, 0);
     CloseDescriptor();
-    return {};
+    return nullptr;
   }
 
   void Start() override {
@@ -81,8 +84,13 @@ class TaskClock final : public InterruptSource {
       ioctl(descriptor_, PERF_EVENT_IOC_PERIOD, &period_);
       if (!NeedsDescriptor()) CloseDescriptor();
     }
-    if (signals_queue_ && signal_count_ % kSignalsPerGrant == 0 && OwnsDescriptor()) {
+    if (!signals_queue_ || signal_count_ % kSignalsPerGrant != 0) return true;
+    if (OwnsDescriptor()) {
       ioctl(descriptor_, PERF_EVENT_IOC_REFRESH, kSignalsPerGrant);
+    } else {
+      // The host has closed it. Unmapping the page ends the old event.
+      page_ = {};
+      if (Open(nanoseconds(period_)) == nullptr) Start();
     }
     return true;
   }
@@ -107,6 +115,8 @@ class TaskClock final : public InterruptSource {
     descriptor_ = -1;
   }
 
+  ThreadId thread_;
+  int signal_;
   uint64_t period_;
   bool signals_queue_;
   std::atomic<int> descriptor_ = -1;  // The handler may close it while Start is returning.
@@ -119,7 +129,7 @@ class TaskClock final : public InterruptSource {
 
 Result<std::unique_ptr<InterruptSource>> MakeTaskClock(const InterruptSource::Schedule& schedule) {
   auto clock = std::make_unique<TaskClock>(schedule);
-  if (const Status opened = clock->Open(schedule); !opened.ok()) return opened.error();
+  if (const char* failure = clock->Open(schedule.first_period)) return SystemError(failure);
   return std::unique_ptr<InterruptSource>(std::move(clock));
 }
 

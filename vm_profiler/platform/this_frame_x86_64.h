@@ -29,4 +29,10 @@ struct FramePoint {
   return {Address(pc), Address(sp), Address(fp)};
 }
 
+// The caller's registers, as they will be when this function returns.
+[[gnu::always_inline]] inline FramePoint CallersFramePoint() {
+  return {Address::Of(__builtin_return_address(0)), Address::Of(__builtin_dwarf_cfa()),
+          *static_cast<const Address*>(__builtin_frame_address(0))};
+}
+
 }  // namespace vmp::internal

@@ -23,7 +23,8 @@ Profile CutToLabel(const Profile& profile, std::string_view key, std::string_vie
 
 Profile NameNativeCode(const Profile& profile) {
   internal::ProfileMerger merger;
-  merger.Add(profile, {.name_native_code = true});
+  internal::Symbolizers symbolizers;
+  merger.Add(profile, {.symbolizers = &symbolizers});
   return std::move(merger).Finish();
 }
 

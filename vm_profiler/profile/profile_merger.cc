@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "vm_profiler/native/symbolizer.h"
-
 namespace vmp::internal {
 namespace {
 
@@ -14,8 +12,8 @@ using Kind = Profile::Function::Kind;
 // Copies a profile's stacks on demand, with all that they refer to.
 class StackCopier {
  public:
-  StackCopier(const Profile& from, ProfileBuilder& to, bool name_native_code)
-      : from_(from), to_(to), name_native_code_(name_native_code) {}
+  StackCopier(const Profile& from, ProfileBuilder& to, Symbolizers* symbolizers)
+      : from_(from), to_(to), symbolizers_(symbolizers) {}
 
   StackIndex Copy(StackIndex stack) {
     std::vector<StackIndex> uncopied;
@@ -48,7 +46,7 @@ class StackCopier {
   }
 
   bool NeedsName(const Profile::Frame& frame) const {
-    return name_native_code_ && from_[frame.function].kind == Kind::kUnnamedNative;
+    return symbolizers_ != nullptr && from_[frame.function].kind == Kind::kUnnamedNative;
   }
 
   const std::vector<FrameIndex>& CopyFrame(FrameIndex index) {
@@ -57,8 +55,8 @@ class StackCopier {
     Profile::Frame frame = from_[index];
     if (NeedsName(frame)) {
       const ModuleIndex module = from_[frame.function].module;
-      Symbolizer& symbols =
-          symbolizers_.try_emplace(module, from_[module].path, from_[module].file).first->second;
+      const auto& [path, build_id, file] = from_[module];
+      Symbolizer& symbols = symbolizers_->try_emplace({path, build_id}, path, file).first->second;
       copies = to_.AddFrames(symbols.Describe(frame.address), Tier::kNative, CopyModule(module),
                              frame.address);
     } else {
@@ -82,16 +80,15 @@ class StackCopier {
   ModuleIndex CopyModule(ModuleIndex index) {
     if (index == ModuleIndex::kNone) return index;
     Profile::Module module = from_[index];
-    if (name_native_code_) module.file = nullptr;
+    if (symbolizers_ != nullptr) module.file = nullptr;
     return to_.AddModule(module);
   }
 
   const Profile& from_;
   ProfileBuilder& to_;
-  bool name_native_code_;
+  Symbolizers* symbolizers_;
   std::vector<StackIndex> stacks_ = std::vector(from_.stacks.size(), StackIndex::kNone);
   std::vector<std::vector<FrameIndex>> frames_{from_.frames.size()};
-  std::map<ModuleIndex, Symbolizer> symbolizers_;
 };
 
 // Copies the samples, markers and counters of one profile.
@@ -102,7 +99,7 @@ class EventCopier {
         to_(to),
         options_(options),
         shift_(from.start_time - to.profile().start_time),
-        stacks_(from, to, options.name_native_code) {}
+        stacks_(from, to, options.symbolizers) {}
 
   void CopyThread(const Profile::Thread& thread) {
     const auto has_label = [this](const auto& event) { return HasLabel(event.labels); };

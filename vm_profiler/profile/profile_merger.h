@@ -3,9 +3,13 @@
 #include <optional>
 #include <string_view>
 
+#include "vm_profiler/native/symbolizer.h"
 #include "vm_profiler/profile/profile_builder.h"
 
 namespace vmp::internal {
+
+// By a module's path and build id.
+using Symbolizers = std::map<std::pair<std::string, std::vector<uint8_t>>, Symbolizer>;
 
 // Copies all or part of some profiles, given in order of time, into a new one.
 class ProfileMerger {
@@ -15,12 +19,13 @@ class ProfileMerger {
     std::optional<std::chrono::system_clock::time_point> since;
     // Leaves out samples and markers without this key and value.
     std::optional<std::pair<std::string_view, std::string_view>> label;
-    bool name_native_code = false;
+    // With these, native code is named.
+    Symbolizers* symbolizers = nullptr;
   };
 
   void Add(const Profile& profile, const Options& options);
   void Add(const Profile& profile) { Add(profile, {}); }
-  bool empty() const { return empty_; }
+
   Profile Finish() && { return std::move(builder_.profile()); }
 
  private:

@@ -158,7 +158,8 @@ Status ThreadInterrupter::RegisterThisThread(InterruptListener& listener) {
   Shared& shared = state_->shared;
   const std::lock_guard lock(shared.mutex);
   shared.RemoveFromThisThread([](const Registration& old) { return old.owner == nullptr; });
-  if (FindOnThisThread([this](const Registration& old) { return old.owner == state_.get(); })) {
+  if (FindOnThisThread([this](const Registration& old) { return old.owner == state_.get(); }) !=
+      nullptr) {
     return Error{ErrorCode::kWrongState, "this thread is already registered"};
   }
   if (Status watched = shared.exit_hook.SetForThisThread(); !watched.ok()) return watched;

@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Usage: assemble.sh TARBALL FILE...
+# Lays the files out as an installed tree, and packs that under vm_profiler-VERSION/.
+set -euo pipefail
+
+tarball=$1
+shift
+version=$(sed -n 's/^#define VMP_VERSION "\(.*\)"$/\1/p' vm_profiler/vmp.h)
+staging=$(mktemp -d)
+trap 'rm -rf "$staging"' EXIT
+tree=$staging/vm_profiler-$version
+
+put() { install -D -m "$1" "$2" "$tree/$3"; }
+put_with_version() { sed "s/@VERSION@/$version/" "$1" | put 644 /dev/stdin "$2"; }
+
+objects=()
+for file in "$@"; do
+  name=${file##*/}
+  case $file in
+    *.sh) ;;
+    *.o) objects+=("$file") ;;
+    *.so) put 755 "$file" "lib/$name" ;;
+    *.h) put 644 "$file" "include/$file" ;;
+    *.pc) put_with_version "$file" "lib/pkgconfig/$name" ;;
+    *.cmake) put_with_version "$file" "lib/cmake/vm_profiler/$name" ;;
+    *.vm) put 644 "$file" "share/vm_profiler/examples/$name" ;;
+    README.md | docs/*) put 644 "$file" "share/doc/vm_profiler/$file" ;;
+    *) put 755 "$file" "bin/$name" ;;
+  esac
+done
+# Several objects have the same name, so they are appended rather than replaced.
+ar qcsD "$tree/lib/libvm_profiler.a" "${objects[@]}"
+tar -C "$staging" --sort=name --owner=0 --group=0 -cf "$tarball" "vm_profiler-$version"

@@ -1,0 +1,68 @@
+// Usage: subject STEP...
+// A program for `vmp record` to profile. It does each step in turn, and then returns 0.
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <thread>
+
+#include "tests/support/workloads.h"
+
+namespace {
+
+using vmp::test::SpinA;
+using vmp::test::SpinB;
+
+// Like Node: it tidies up, and then dies by the signal.
+void HandleLikeNode() {
+  for (const int number : {SIGINT, SIGTERM}) {
+    std::signal(number, [](int caught) {
+      std::signal(caught, SIG_DFL);
+      raise(caught);
+    });
+  }
+}
+
+void RunThreadWithSignalsBlocked() {
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const std::jthread thread([] {
+    pthread_setname_np(pthread_self(), "worker");
+    SpinB(300);
+  });
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+}
+
+void ResetEverything() {
+  for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  close_range(3, ~0U, 0);
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  int next = 1;
+  const std::map<std::string_view, std::function<void()>> steps = {
+      {"a", [] { SpinA(300); }},
+      {"b", [] { SpinB(300); }},
+      {"forever", [] { SpinA(60'000); }},
+      {"say", [] { std::cout << getpid() << '\n'
+                             << std::flush; }},
+      {"listen", [] { std::cin.get(); }},
+      {"thread", RunThreadWithSignalsBlocked},
+      {"handle", HandleLikeNode},
+      {"reset", ResetEverything},
+      {"fork", [] { vmp::test::RunInChild([] { return SpinB(300) > 0 ? 0 : 1; }); }},
+      {"exec", [&] { execl(argv[0], argv[0], argv[next], nullptr); }},
+      {"bad_exec", [] { execlp("no such program", "x", nullptr); }},
+      {"exit", [] { std::exit(3); }},
+      {"_exit", [] { _exit(4); }},
+      {"pthread_exit", [] { pthread_exit(nullptr); }},
+      {"crash", [] { raise(SIGSEGV); }},
+  };
+  while (next < argc) steps.at(argv[next++])();
+}

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Usage: run.sh NODE PACKAGE_LOCK TEST_FILE
+# Runs a Node test beside the npm packages, with the fixtures in its working directory.
+set -euo pipefail
+
+PATH=$(dirname "$(realpath "$1")"):$PATH
+work=$TEST_TMPDIR/work
+mkdir -p "$work"
+tests/viewers/write_fixtures "$work"
+for example in tail_calls deoptimize; do
+  jit_test_vm/jit_test_vm --hz 5000 --profile "$work/$example.json.gz" \
+    "jit_test_vm/examples/$example.vm" >/dev/null 2>&1
+done
+ln -s "$(dirname "$(realpath "$2")")/node_modules" "$work/node_modules"
+cp "$3" "$work"
+cd "$work"
+HOME=$work exec node --test "${3##*/}"
