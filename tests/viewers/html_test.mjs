@@ -105,5 +105,5 @@ test('with 111,111 nodes, only what fits the window is drawn', (t) =>
       t.diagnostic(`${action}: ${boxes} boxes in ${milliseconds.toFixed(0)} ms`);
       assert.ok(boxes > 0 && boxes < 7 * 2000, action);
     }
-    assert.match(await graph.hover(0, 0.5), /^all/);
+    assert.match(await graph.hover(1, 0.5), /^others, each too narrow to draw\n100.00 s/);
   }));

@@ -15,7 +15,7 @@
  *
  * @typedef {object} TreeNode The stacks that share a path of sites.
  * @property {TreeNode | null} parent
- * @property {number} site -1 for the root.
+ * @property {number} site An index, ROOT or TOO_NARROW.
  * @property {number} total
  * @property {[stack: number, weight: number][]} members
  * @property {TreeNode[]} [children]
@@ -23,6 +23,8 @@
  * @typedef {{node: TreeNode, x: number, width: number}} Box
  */
 
+const ROOT = -1;
+const TOO_NARROW = -2; // Stands for all of a node's children that are.
 const ROW_HEIGHT = 18;
 const NARROWEST_BOX = 0.5;
 /** @type {Record<string, string>} */
@@ -84,7 +86,7 @@ class Tree {
     }
     const total = this.self.reduce((sum, weight) => sum + weight, 0);
     /** @type {TreeNode} */
-    this.root = {parent: null, site: -1, total, members: [[-1, total]]};
+    this.root = {parent: null, site: ROOT, total, members: [[-1, total]]};
   }
 
   /**
@@ -141,6 +143,11 @@ const asTime = (weight) => (weight >= 1e10 ? `${(weight / 1e9).toFixed(2)} s` : 
 /** @type {(weight: number) => string} */
 const asShare = (weight) => `${((100 * weight) / (tree.root.total || 1)).toFixed(1)}%`;
 
+/** @type {(node: TreeNode) => string} */
+const nameOfGroup = (node) => (node.site === ROOT ? 'all' : 'others, each too narrow to draw');
+/** @type {(name: string) => string} */
+const withoutScopeAndParameters = (name) => /(?:^|::)(~?\w+)[(<]/.exec(name.slice(0, 500))?.[1] ?? name;
+
 /** @returns {void} */
 function rebuild() {
   const shown = threads.value === 'all' ? profile.threads : [profile.threads[Number(threads.value)]];
@@ -183,14 +190,21 @@ function zoomTo(target) {
  * @returns {Box[]}
  */
 function boxesUnder(parent, scale) {
+  /** @type {Box[]} */
   const boxes = [];
   let x = parent.x;
+  /** @type {TreeNode} */
+  const rest = {parent: parent.node, site: TOO_NARROW, total: 0, members: []};
   for (const node of tree.childrenOf(parent.node)) {
     const width = node.total * scale;
-    if (width < NARROWEST_BOX) break;
-    boxes.push({node, x, width});
-    x += width;
+    if (width < NARROWEST_BOX) {
+      rest.total += node.total;
+    } else {
+      boxes.push({node, x, width});
+      x += width;
+    }
   }
+  if (rest.total * scale >= NARROWEST_BOX) boxes.push({node: rest, x, width: rest.total * scale});
   return boxes;
 }
 
@@ -211,7 +225,7 @@ function draw() {
   rows.slice(first, first + clientHeight / ROW_HEIGHT + 2).forEach((row, i) => {
     const y = (first + i) * ROW_HEIGHT - scrollTop;
     for (const {node, x, width} of row) {
-      const site = profile.sites[node.site] ?? {name: 'all', kind: 'note', inlined: false};
+      const site = profile.sites[node.site] ?? {name: nameOfGroup(node), kind: 'note', inlined: false};
       pen.fillStyle = matches[node.site] ? MATCH_COLOR : COLORS[site.kind];
       pen.fillRect(x, y, width > 2 ? width - 1 : width, ROW_HEIGHT - 1);
       if (site.inlined) {
@@ -221,7 +235,8 @@ function draw() {
       const room = Math.floor((width - 6) / letterWidth);
       if (room < 3) continue;
       pen.fillStyle = '#111';
-      const label = site.name.length > room ? `${site.name.slice(0, room - 1)}…` : site.name;
+      const name = site.name.length > room && site.kind === 'native' ? withoutScopeAndParameters(site.name) : site.name;
+      const label = name.length > room ? `${name.slice(0, room - 1)}…` : name;
       pen.fillText(label, x + 3, y + ROW_HEIGHT / 2, width - 6);
     }
   });
@@ -242,7 +257,7 @@ function nodeAt(event) {
  */
 function describe(node) {
   const time = `${asTime(node.total)} (${asShare(node.total)})`;
-  if (node.site < 0) return `all\n${time}`;
+  if (node.site < 0) return `${nameOfGroup(node)}\n${time}`;
   const site = profile.sites[node.site];
   /** @type {Map<number, number>} */
   const byLine = new Map();
@@ -300,7 +315,10 @@ search.addEventListener('input', () => {
 });
 reset.addEventListener('click', () => zoomTo(tree.root));
 viewport.addEventListener('scroll', draw);
-canvas.addEventListener('click', (event) => zoomTo(nodeAt(event) ?? zoomed));
+canvas.addEventListener('click', (event) => {
+  const node = nodeAt(event);
+  if (node && node.site !== TOO_NARROW) zoomTo(node);
+});
 canvas.addEventListener('mousemove', showTooltip);
 canvas.addEventListener('mouseleave', () => (tooltip.hidden = true));
 document.addEventListener('keydown', (event) => {
