@@ -67,6 +67,8 @@ class ScopedMarker {
   explicit ScopedMarker(std::string_view name, std::string_view detail = {},
                         bool with_stack = false)
       : marker_{name, detail, std::chrono::steady_clock::now(), with_stack} {}
+  // A temporary would not.
+  ScopedMarker(std::string_view, std::same_as<std::string> auto&&, bool = false) = delete;
   ScopedMarker(const ScopedMarker&) = delete;
   ScopedMarker& operator=(const ScopedMarker&) = delete;
   [[gnu::always_inline]] ~ScopedMarker() { AddMarker(marker_); }

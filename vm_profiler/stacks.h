@@ -169,6 +169,8 @@ class ScopedLabel : ScopedRecord<Label> {
  public:
   ScopedLabel(Stack& stack, std::string_view key, std::string_view value)
       : ScopedRecord(stack.labels, key.data(), key.size(), value.data(), value.size()) {}
+  // A temporary would not.
+  ScopedLabel(Stack&, std::string_view, std::same_as<std::string> auto&&) = delete;
 };
 
 // Goes around a switch to `coroutine`, and ends once that has yielded or finished. A walk passes

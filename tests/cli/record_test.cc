@@ -156,6 +156,19 @@ TEST_F(Record, DelayAndDurationBoundTheRecording) {
   EXPECT_EQ(fs::file_size(directory / "p.folded"), 0);
 }
 
+TEST_F(Record, ADurationSavesWhileTheProgramRunsOn) {
+  const CommandResult result = Run(R"(mkfifo pid; vmp record --duration 0.5 -o p.folded -- subject say forever >pid &
+    read subject <pid; until [ -e p.folded ]; do sleep 0.1; done; kill $subject && echo running; wait $!)");
+  EXPECT_EQ(result.out, "running\n");
+  EXPECT_GT(Count(";SpinA"), 0);
+}
+
+TEST_F(Record, APipeEndsWhenTheProgramClosesIt) {
+  const CommandResult result = Run(R"(mkfifo go
+    vmp record -o p.folded -- sh -c 'exec >&-; read line <go' | { cat; echo >go; echo ended; })");
+  EXPECT_EQ(result.out, "ended\n");
+}
+
 TEST_F(Record, WindowsAddUpAndAreOnDiskBeforeTheEnd) {
   Run("vmp record --every 0.3 -o p.folded -- subject a a a a");
   int64_t total = 0;

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <utility>
 
 #include "vm_profiler/cli/channel.h"
 #include "vm_profiler/cli/program_check.h"
@@ -42,8 +43,7 @@ Result<std::string> FindPreloadLibrary() {
 // Runs the command, and takes in its samples until it ends.
 class Session {
  public:
-  Session(const RecordOptions& options, Channel& channel, Recorder& recorder)
-      : options_(options), channel_(channel), recorder_(recorder) {
+  Session(const RecordOptions& options, Channel& channel, Recorder& recorder, int nothing) : options_(options), channel_(channel), recorder_(recorder), nothing_(nothing) {
     sigemptyset(&awaited_);
     for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE})
       sigaddset(&awaited_, signal);
@@ -63,6 +63,8 @@ class Session {
       sigprocmask(SIG_SETMASK, &original_mask, nullptr);
       Exec(program, preload, channel_path);
     }
+    // Or a pipe would stay open after the program has closed its end.
+    for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing_, descriptor);
     recorder_.set_program(child);
     if (options_.paused) Say("paused; 'vmp start " + std::to_string(child) + "' begins recording");
 
@@ -72,7 +74,7 @@ class Session {
       TakeMessages();
     }
     channel_.Close();
-    TakeMessages();
+    Finish();
     return status;
   }
 
@@ -106,14 +108,18 @@ class Session {
     }
     if (now >= stop_at_) {
       stop_at_ = window_ends_at_ = kNever;
-      channel_.SetPaused(true);
-      Say("recording has ended; the profile is saved when the program ends");
+      channel_.Close();
+      finish_at_ = now + Seconds(0.3);  // Time for the last samples to arrive.
+    }
+    if (now >= finish_at_) {
+      finish_at_ = kNever;
+      Finish();
     }
     if (now >= window_ends_at_) {
       recorder_.EndWindow(/*is_last=*/false);
       while (window_ends_at_ <= now) window_ends_at_ += options_.every;
     }
-    return std::min({start_at_, stop_at_, window_ends_at_}) - now;
+    return std::min({start_at_, stop_at_, finish_at_, window_ends_at_}) - now;
   }
 
   // The terminal sends its signals to the command as well, so only a process's are passed on.
@@ -124,6 +130,20 @@ class Session {
     const bool from_another_process =
         info.si_code <= 0 && info.si_pid != child && info.si_pid != getpid();
     if (signal > 0 && signal != SIGCHLD && from_another_process) kill(child, signal);
+  }
+
+  void Finish() {
+ if (std::exchange(has_finished_, true)) return;
+ TakeMessages();
+  recorder_.EndWindow(/*is_last=*/true);
+  if (channel_.agent_count == 0)
+    Say("the profiler was never loaded into the program, so the profile is empty");
+  if (const std::string problem = channel_.problem(); !problem.empty())
+    Say("not all was recorded: " + problem);
+  if (channel_.dropped_messages > 0) {
+    Say(std::to_string(channel_.dropped_messages) +
+        " batches of samples, each of up to 0.1 s, were lost on the way");
+  }
   }
 
   void TakeMessages() {
@@ -139,12 +159,15 @@ class Session {
   const RecordOptions& options_;
   Channel& channel_;
   Recorder& recorder_;
+  int nothing_;
   sigset_t awaited_{};
   const steady_clock::time_point began_ = steady_clock::now();
   Seconds start_at_ = options_.delay > Seconds::zero() ? options_.delay : kNever;
   Seconds stop_at_ = kNever;
+  Seconds finish_at_ = kNever;
   Seconds window_ends_at_ = kNever;
   bool has_recorded_ = false;
+  bool has_finished_ = false;
 };
 
 int EndAs(int wait_status) {
@@ -169,6 +192,12 @@ int Fail(const Error& error, int status = kExitOwnFailure) {
 }  // namespace
 
 int Record(RecordOptions options) {
+  // If a standard descriptor is closed, these keep the channel from getting its number.
+  int nothing = -1;
+  do {
+    nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+  } while (nothing >= 0 && nothing <= STDERR_FILENO);
+
   const Result<std::string> program = FindProfilableProgram(options.command[0]);
   if (!program.ok())
     return Fail(program.error(),
@@ -192,18 +221,9 @@ int Record(RecordOptions options) {
   if (const auto file = internal::Mapping::OfFile(program.value()); file.ok())
     recorder.NoteFile(program.value(), file->bytes());
   const Result<int> status =
-      Session(options, channel, recorder).Run(program.value(), preload.value(), created->path);
+      Session(options, channel, recorder, nothing).Run(program.value(), preload.value(), created->path);
   if (!status.ok()) return Fail(status.error());
 
-  recorder.EndWindow(/*is_last=*/true);
-  if (channel.agent_count == 0)
-    Say("the profiler was never loaded into the program, so there is no profile");
-  if (const std::string problem = channel.problem(); !problem.empty())
-    Say("not all was recorded: " + problem);
-  if (channel.dropped_messages > 0) {
-    Say(std::to_string(channel.dropped_messages) +
-        " batches of samples, each of up to 0.1 s, were lost on the way");
-  }
   return EndAs(status.value());
 }
 

@@ -19,7 +19,10 @@ class Recorder {
       : outputs_(std::move(outputs)), numbers_windows_(numbers_windows) {}
 
   // The process whose files get no id in their names.
-  void set_program(int64_t process) { program_ = process; }
+  void set_program(int64_t process) {
+ program_ = process;
+ processes_.try_emplace(process);
+ }
   // Says so, once, if the file has a profiler of its own.
   void NoteFile(const std::string& path, std::span<const uint8_t> file);
 
