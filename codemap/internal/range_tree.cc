@@ -89,7 +89,7 @@ void RangeTree::Insert(Entry entry) { Edit(entry); }
 void RangeTree::Erase(Address start) { Edit({start, nullptr}); }
 
 // A change with a region inserts, and one without erases.
-void RangeTree::Edit(Entry change) {
+void RangeTree::Edit(Entry change) try {
   Entries top(/*is_leaf=*/true);
   if (draft_ == nullptr) {
     top.Append(change.start, {.region = change.region});
@@ -102,6 +102,11 @@ void RangeTree::Edit(Entry change) {
     top = above;
   }
   draft_ = top.OnlyChild();
+} catch (const std::bad_alloc&) {
+  // The draft's own nodes leak, but none that is published stays marked as replaced.
+  replaced_in_draft_.clear();
+  draft_ = published_.load();
+  throw;
 }
 
 // Retires `node` and returns what it would hold after the change.

@@ -32,7 +32,7 @@ class RangeTree {
   // holds an epoch pin.
   Entry Floor(Address address) const { return Floor(published_.load(), address); }
 
-  // The rest is for one writer at a time.
+  // The rest is for one writer at a time. An edit that runs out of memory discards the whole draft.
   Entry DraftFloor(Address address) const { return Floor(draft_, address); }
   // No entry may start at the same address.
   void Insert(Entry entry);
@@ -70,7 +70,7 @@ class RangeTree {
   void Edit(Entry change);
   Entries Edited(Node& node, Entry change);
 
-  std::atomic<const Node*> published_{nullptr};
+  std::atomic<Node*> published_{nullptr};
   Node* draft_ = nullptr;
   NodeList replaced_in_draft_;
   NodeList unlinked_;  // In ascending order of epoch.

@@ -103,8 +103,8 @@ Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
     ++users;
   }
   record->id = last_id_ = RegionId{Raw(last_id_) + 1};
-  by_id_.push_back(*record);
-  Place(*record.release(), region.range.start);
+  Place(*record, region.range.start);
+  by_id_.push_back(*record.release());
   return last_id_;
 }
 
@@ -191,8 +191,8 @@ void Registry::Place(RegionRecord& record, Address start) {
     tree.Erase(last.start);
     evicted.push_back(*last.region);
   }
-  record.start = start;
   tree.Insert({start, &record});
+  record.start = start;
   Publish(tree, evicted);
 }
 

@@ -125,6 +125,10 @@ TEST_F(Record, AChildGetsAFileOfItsOwn) {
   EXPECT_THAT(Count(";SpinB", Files()[1]), IsAbout(300));
 }
 
+TEST_F(Record, AChildForkedUnderTheLoadersLockDoesNotHang) {
+  EXPECT_EQ(Run("timeout 20 vmp record -o p.folded -- subject locked_fork").status, 0);
+}
+
 TEST_F(Record, SurvivesAProgramThatResetsItsSignalsAndDescriptors) {
   EXPECT_EQ(Run("vmp record -o p.folded -- subject reset a").status, 0);
   EXPECT_THAT(Count(";SpinA"), IsAbout(300));
@@ -157,7 +161,8 @@ TEST_F(Record, DelayAndDurationBoundTheRecording) {
 }
 
 TEST_F(Record, ADurationSavesWhileTheProgramRunsOn) {
-  const CommandResult result = Run(R"(mkfifo pid; vmp record --duration 0.5 -o p.folded -- subject say forever >pid &
+  const CommandResult result =
+      Run(R"(mkfifo pid; vmp record --duration 0.5 -o p.folded -- subject say forever >pid &
     read subject <pid; until [ -e p.folded ]; do sleep 0.1; done; kill $subject && echo running; wait $!)");
   EXPECT_EQ(result.out, "running\n");
   EXPECT_GT(Count(";SpinA"), 0);

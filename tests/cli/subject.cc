@@ -1,5 +1,6 @@
 // Usage: subject STEP...
 // A program for `vmp record` to profile. It does each step in turn, and then returns 0.
+#include <link.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -37,8 +38,25 @@ void RunThreadWithSignalsBlocked() {
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
+void ForkWhileAnotherThreadHoldsTheLoadersLock() {
+  static std::atomic<int> stage = 0;
+  const std::jthread holder([] {
+    dl_iterate_phdr(
+        [](dl_phdr_info*, size_t, void*) {
+          stage = 1;
+          // It lets go by itself, since the fork may have to wait for the profiler's own look.
+          std::this_thread::sleep_for(std::chrono::milliseconds(5));
+          return 1;
+        },
+        nullptr);
+  });
+  while (stage == 0) std::this_thread::yield();
+  if (vmp::test::RunInChild([] { return 0; }) != 0) std::abort();
+}
+
 void ResetEverything() {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
+  __sysv_signal(SIGRTMAX - 5, SIG_DFL);
   close_range(3, ~0U, 0);
 }
 
@@ -57,6 +75,7 @@ int main(int argc, char** argv) {
       {"handle", HandleLikeNode},
       {"reset", ResetEverything},
       {"fork", [] { vmp::test::RunInChild([] { return SpinB(300) > 0 ? 0 : 1; }); }},
+      {"locked_fork", ForkWhileAnotherThreadHoldsTheLoadersLock},
       {"exec", [&] { execl(argv[0], argv[0], argv[next], nullptr); }},
       {"bad_exec", [] { execlp("no such program", "x", nullptr); }},
       {"exit", [] { std::exit(3); }},

@@ -9,6 +9,17 @@
 #include "codemap/layouts.h"
 #include "tests/support/results.h"
 
+namespace {
+int allocations_before_failure = -1;
+}  // namespace
+
+[[gnu::noinline]] void* operator new(size_t size) {
+  if (allocations_before_failure >= 0 && allocations_before_failure-- == 0) throw std::bad_alloc();
+  return std::malloc(size);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, size_t) noexcept { std::free(memory); }
+
 namespace vmp {
 namespace {
 
@@ -157,6 +168,26 @@ TEST_F(CodeMapTest, RejectsBadRegionsAndKeepsWhatWasThere) {
   region.inlined_calls = {{.caller = InlinedCallIndex{0}}};
   EXPECT_THAT(map.Add(region), FailsWith("does not come before it"));
   EXPECT_EQ(NameAt(0x1000), "good+0x0");
+}
+
+TEST_F(CodeMapTest, AChangeThatRunsOutOfMemoryChangesNothing) {
+  for (uintptr_t i = 0; i < 100; ++i) map.Add(RegionAt(0x1000 + 0x10 * i, 0x10, "old")).value();
+  const Region evicting = RegionAt(0x1000, 0x30, "new", 8);
+  int failures = 0;
+  for (bool added = false; !added;) {
+    ASSERT_EQ(NameAt(0x1020), "old+0x0");
+    allocations_before_failure = failures;
+    try {
+      added = map.Add(evicting).ok();
+    } catch (const std::bad_alloc&) {
+      ++failures;
+    }
+    allocations_before_failure = -1;
+    map.Add(RegionAt(0x9000, 0x10)).value();
+  }
+  EXPECT_GT(failures, 5);
+  EXPECT_EQ(NameAt(0x1020), "new+0x20");
+  EXPECT_EQ(NameAt(0x1030), "old+0x0");
 }
 
 TEST_F(CodeMapTest, SharesEqualTablesAndFreesThemWithTheLastUser) {

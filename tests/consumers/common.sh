@@ -9,7 +9,7 @@ cd "$(mktemp -d -p "$TEST_TMPDIR")"
 unpack() {
   tar -xf "$runfiles/packaging/vm_profiler.tar"
   mv vm_profiler-* prefix
-  prefix=$PWD/prefix
+  export prefix=$PWD/prefix
 }
 
 expect_in() {

@@ -26,6 +26,7 @@ CallWithJunk:
   ret
   .popsection
 )");
+// NOLINTNEXTLINE(misc-use-internal-linkage): it is defined above.
 jit_test_vm::Value CallWithJunk(
     jit_test_vm::HostCall& call,
     jit_test_vm::Value (*callback)(jit_test_vm::HostCall&)) asm("CallWithJunk");
@@ -264,12 +265,15 @@ TEST(Profiling, StartsAndStopsThousandsOfTimesWhileTheVmMovesBetweenThreads) {
   int64_t in_adaptor = 0;
   int64_t in_exit = 0;
   for (int cycle = 0; cycle < 2000 || in_adaptor < 20 || in_exit < 20 || moves < 20; ++cycle) {
-    vmp::StartProfiling({cycle % 2 == 0 ? vmp::Clock::kCpu : vmp::Clock::kWall, 10'000}).OrAbort();
+    vmp::StartProfiling({.clock = cycle % 2 == 0 ? vmp::Clock::kCpu : vmp::Clock::kWall,
+                         .hz = 10'000,
+                         .name_native_code = false})
+        .OrAbort();
     std::this_thread::sleep_for(std::chrono::microseconds(cycle % 200));
     const Profile profile = vmp::StopProfiling().value();
     const Tally in_vm = TallyOf(profile, {";start coroutine [stub];"});
     ASSERT_EQ(in_vm.complete, in_vm.samples);
-    ASSERT_EQ(TallyOf(profile, {"::Vm::Run(", ";start coroutine [stub];"}).samples, in_vm.samples);
+    ASSERT_EQ(TallyOf(profile, {";libc.so.6;", ";start coroutine [stub];"}).samples, in_vm.samples);
     in_adaptor += TallyOf(profile, {";arguments adaptor [stub];"}).samples;
     in_exit += TallyOf(profile, {";exit [stub];"}).samples;
   }

@@ -12,7 +12,7 @@
 
 // The tests know the lines of these two.
 #line 100
-[[gnu::always_inline]] static inline void Pause() {
+[[gnu::always_inline]] inline void Pause() {
   for (int i = 0; i < 8; ++i) asm volatile("nop");
 }
 

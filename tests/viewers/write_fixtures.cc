@@ -76,7 +76,7 @@ Fixture Known() {
 // One stack of 5 ms. Each name is also used for everything else that has one.
 Fixture OddNames() {
   const std::vector<std::string> names = {"a;b",
-                                          "say \"hi\" \\ 'there'",
+                                          R"(say "hi" \ 'there')",
                                           "</script><img src=x onerror=alert(1)><!--",
                                           std::string("bell\a\n\0.", 8),
                                           "bad\xff\xc3",

@@ -6,6 +6,7 @@
 
 #include "tests/support/profile_queries.h"
 #include "tests/support/workloads.h"
+#include "vm_profiler/native/module_table.h"
 
 namespace vmp::test {
 namespace {
@@ -107,6 +108,20 @@ TEST(NativeCode, LibrariesThatShareAnAddressKeepTheirOwnSamples) {
             TallyOf(profile, {";PluginWorkB;"}).samples);
   EXPECT_GT(TallyOf(profile, {";PluginWorkA;"}).samples, 20);
   EXPECT_GT(TallyOf(profile, {";PluginWorkB;"}).samples, 20);
+}
+
+TEST(NativeCode, ALibraryThatCameBackIsDistrustedForWhatRanInBetween) {
+  CodeMap map;
+  internal::ModuleTable modules(map);
+  modules.Refresh();
+  std::optional<Plugin> plugin(PluginPath("gcc_bfd"));
+  EXPECT_THAT(modules.Refresh(), testing::IsEmpty());
+  const RegionId first =
+      CodeMap::Reader(map).Find(Address::Of(plugin->main())).value_or(CodeLocation()).region;
+  plugin.emplace(PluginPath("gcc_bfd_other"));
+  plugin.emplace(PluginPath("gcc_bfd"));
+  EXPECT_THAT(modules.Refresh(), testing::ElementsAre(first));
+  EXPECT_TRUE(CodeMap::Reader(map).Find(Address::Of(plugin->main())));
 }
 
 TEST(NativeCode, AFileReplacedByAnotherBuildLendsNoNames) {

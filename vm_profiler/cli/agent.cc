@@ -1,5 +1,6 @@
 #include "vm_profiler/cli/agent.h"
 
+#include <link.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -63,6 +64,14 @@ void Send(Profile window, SentSources& sent) {
   agent.channel->Send(Encode(window));
 }
 
+void PauseOrResume(Channel& channel) {
+  const bool paused = channel.paused;
+  Check(paused || agent.execs_in_progress > 0 ? PauseProfiling() : ResumeProfiling());
+  if (channel.program == agent.process && (channel.program_paused.Get() != 0) != paused) {
+    channel.program_paused.Set(paused ? 1 : 0);
+  }
+}
+
 void* Serve(void*) try {
   is_calling = true;
   Channel& channel = *agent.channel;
@@ -72,12 +81,7 @@ void* Serve(void*) try {
     const uint32_t changes = channel.changes.Get();
     const uint32_t requests = agent.requests;
     going_on = !agent.finishing && channel.is_open();
-    const bool paused = channel.paused;
-    Check(paused || agent.execs_in_progress > 0 ? PauseProfiling() : ResumeProfiling());
-    if (channel.program == agent.process && (channel.program_paused.Get() != 0) != paused) {
-      channel.program_paused.Set(paused ? 1 : 0);
-    }
-
+    PauseOrResume(channel);
     if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
       Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
       if (window.ok()) {
@@ -112,6 +116,19 @@ void AskAgentAndWait() {
   errno = callers_errno;
 }
 
+// It takes none of the program's signals.
+std::optional<pthread_t> StartOwnThread(void* (*body)(void*)) {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setsigmask_np(&attributes, &all);
+  pthread_t thread{};
+  const int failure = pthread_create(&thread, &attributes, body, nullptr);
+  pthread_attr_destroy(&attributes);
+  return failure == 0 ? std::optional(thread) : std::nullopt;
+}
+
 bool StartServing() {
   const bool was_calling = std::exchange(is_calling, true);
   bool started = Check(StartProfiling({.clock = agent.channel->clock,
@@ -121,16 +138,8 @@ bool StartServing() {
   if (started) {
     if (agent.channel->paused) Check(PauseProfiling());
     agent.process = getpid();
-    // The thread must take none of the program's signals.
-    sigset_t all;
-    sigfillset(&all);
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setsigmask_np(&attributes, &all);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_t thread{};
-    started = pthread_create(&thread, &attributes, Serve, nullptr) == 0;
-    pthread_attr_destroy(&attributes);
+    const std::optional<pthread_t> thread = StartOwnThread(Serve);
+    started = thread && pthread_detach(*thread) == 0;
     if (!started) {
       agent.process = 0;
       agent.channel->ReportProblem("cannot start a thread");
@@ -141,14 +150,31 @@ bool StartServing() {
   return started;
 }
 
+// If another thread held the loader's lock at the fork, nobody in the child will ever release it.
+bool LoaderIsUsable() {
+  const auto probe = [](void*) -> void* {
+    dl_iterate_phdr([](dl_phdr_info*, size_t, void*) { return 1; }, nullptr);
+    return nullptr;
+  };
+  const std::optional<pthread_t> thread = StartOwnThread(probe);
+  timespec deadline{};
+  clock_gettime(CLOCK_MONOTONIC, &deadline);
+  ++deadline.tv_sec;
+  if (thread && pthread_clockjoin_np(*thread, nullptr, CLOCK_MONOTONIC, &deadline) == 0)
+    return true;
+  agent.channel->ReportProblem("a child was forked while the dynamic loader was busy");
+  return false;
+}
+
 void StartInThisProcess() {
   agent.process = 0;
   agent.finishing = false;
   agent.execs_in_progress = 0;
   agent.requests = agent.served.Get();
-  agent.program_threads = 1;
+  const bool had_other_threads = agent.program_threads.exchange(1) > 1;
   ++agent.channel->agent_count;
-  if (agent.channel->is_open() && StartServing()) AdoptThisThread();
+  if (agent.channel->is_open() && (!had_other_threads || LoaderIsUsable()) && StartServing())
+    AdoptThisThread();
 }
 
 }  // namespace

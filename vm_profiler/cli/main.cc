@@ -17,10 +17,10 @@ int SetPaused(pid_t process, bool paused) {
   }
   Channel& channel = *found.value();
   if (!channel.is_open()) {
- Say("that recording has ended");
- return kExitOwnFailure;
- }
- channel.SetPaused(paused);
+    Say("that recording has ended");
+    return kExitOwnFailure;
+  }
+  channel.SetPaused(paused);
   const uint32_t before = paused ? 0 : 1;
   channel.program_paused.WaitWhile(before, std::chrono::seconds(5));
   if (channel.program_paused.Get() == before)
@@ -50,7 +50,8 @@ void AddRecordOptions(CLI::App& record, RecordOptions& options) {
           "What to profile (cpu). 'wall' makes calls such as poll and nanosleep fail with EINTR")
       ->check(CLI::IsMember({"cpu", "wall"}));
   CLI::Option* delay = add_seconds("--delay", options.delay, "Start after this many seconds");
-  add_seconds("--duration", options.duration, "Record for this many seconds and save; the program runs on");
+  add_seconds("--duration", options.duration,
+              "Record for this many seconds and save; the program runs on");
   add_seconds("--every", options.every,
               "Write a numbered file for each window of this many seconds");
   record.add_flag("--paused", options.paused, "Wait for 'vmp start PID'")->excludes(delay);

@@ -41,6 +41,7 @@ constinit Next<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)> 
 constinit Next<int(thrd_t*, thrd_start_t, void*)> next_thrd_create("thrd_create");
 constinit Next<int(int, const struct sigaction*, struct sigaction*)> next_sigaction("sigaction");
 constinit Next<sighandler_t(int, sighandler_t)> next_signal("signal");
+constinit Next<sighandler_t(int, sighandler_t)> next_sysv_signal("__sysv_signal");
 constinit Next<int(const char*, Words, Words)> next_execve("execve");
 constinit Next<int(const char*, Words, Words)> next_execvpe("execvpe");
 constinit Next<int(int, Words, Words)> next_fexecve("fexecve");
@@ -48,8 +49,8 @@ constinit Next<void(int)> next_exit("_exit");
 
 [[gnu::constructor]] void OnLoad() {
   // dlsym is not async-signal-safe, and these are.
-  next_sigaction.get(), next_signal.get(), next_execve.get(), next_execvpe.get(),
-      next_fexecve.get(), next_exit.get();
+  next_sigaction.get(), next_signal.get(), next_sysv_signal.get(), next_execve.get(),
+      next_execvpe.get(), next_fexecve.get(), next_exit.get();
   const int programs_errno = errno;
   agent::Start();
   errno = programs_errno;
@@ -138,6 +139,11 @@ int sigaction(int signal, const struct sigaction* action, struct sigaction* prev
 
 sighandler_t signal(int number, sighandler_t handler) noexcept {
   return IsProtected(number) ? SIG_DFL : next_signal.get()(number, handler);
+}
+
+// What `signal` becomes in strict C.
+sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
+  return IsProtected(number) ? SIG_DFL : next_sysv_signal.get()(number, handler);
 }
 
 void _exit(int status) {

@@ -43,7 +43,8 @@ Result<std::string> FindPreloadLibrary() {
 // Runs the command, and takes in its samples until it ends.
 class Session {
  public:
-  Session(const RecordOptions& options, Channel& channel, Recorder& recorder, int nothing) : options_(options), channel_(channel), recorder_(recorder), nothing_(nothing) {
+  Session(const RecordOptions& options, Channel& channel, Recorder& recorder, int nothing)
+      : options_(options), channel_(channel), recorder_(recorder), nothing_(nothing) {
     sigemptyset(&awaited_);
     for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE})
       sigaddset(&awaited_, signal);
@@ -129,21 +130,24 @@ class Session {
     const int signal = sigtimedwait(&awaited_, &info, &time);
     const bool from_another_process =
         info.si_code <= 0 && info.si_pid != child && info.si_pid != getpid();
-    if (signal > 0 && signal != SIGCHLD && from_another_process) kill(child, signal);
+    // A hangup goes to the session's leader alone.
+    const bool is_hangup_for_us = signal == SIGHUP && getsid(0) == getpid();
+    if (signal > 0 && signal != SIGCHLD && (from_another_process || is_hangup_for_us))
+      kill(child, signal);
   }
 
   void Finish() {
- if (std::exchange(has_finished_, true)) return;
- TakeMessages();
-  recorder_.EndWindow(/*is_last=*/true);
-  if (channel_.agent_count == 0)
-    Say("the profiler was never loaded into the program, so the profile is empty");
-  if (const std::string problem = channel_.problem(); !problem.empty())
-    Say("not all was recorded: " + problem);
-  if (channel_.dropped_messages > 0) {
-    Say(std::to_string(channel_.dropped_messages) +
-        " batches of samples, each of up to 0.1 s, were lost on the way");
-  }
+    if (std::exchange(has_finished_, true)) return;
+    TakeMessages();
+    recorder_.EndWindow(/*is_last=*/true);
+    if (channel_.agent_count == 0)
+      Say("the profiler was never loaded into the program, so the profile is empty");
+    if (const std::string problem = channel_.problem(); !problem.empty())
+      Say("not all was recorded: " + problem);
+    if (channel_.dropped_messages > 0) {
+      Say(std::to_string(channel_.dropped_messages) +
+          " batches of samples, each of up to 0.1 s, were lost on the way");
+    }
   }
 
   void TakeMessages() {
@@ -220,8 +224,8 @@ int Record(RecordOptions options) {
   Recorder recorder(options.outputs, options.every > Seconds::zero());
   if (const auto file = internal::Mapping::OfFile(program.value()); file.ok())
     recorder.NoteFile(program.value(), file->bytes());
-  const Result<int> status =
-      Session(options, channel, recorder, nothing).Run(program.value(), preload.value(), created->path);
+  const Result<int> status = Session(options, channel, recorder, nothing)
+                                 .Run(program.value(), preload.value(), created->path);
   if (!status.ok()) return Fail(status.error());
 
   return EndAs(status.value());

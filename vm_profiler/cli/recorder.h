@@ -20,9 +20,9 @@ class Recorder {
 
   // The process whose files get no id in their names.
   void set_program(int64_t process) {
- program_ = process;
- processes_.try_emplace(process);
- }
+    program_ = process;
+    processes_.try_emplace(process);
+  }
   // Says so, once, if the file has a profiler of its own.
   void NoteFile(const std::string& path, std::span<const uint8_t> file);
 

@@ -13,20 +13,47 @@ ModuleTable::~ModuleTable() {
   for (const auto& [id, module] : loaded_) (void)map_.Remove(id);
 }
 
+ModuleTable::Modules::const_iterator ModuleTable::FindImage(const Modules& modules,
+                                                            const LoadedImage& image) {
+  return std::ranges::find_if(modules, [&image](const auto& entry) {
+    const Module& module = *entry.second;
+    return module.code == image.code && module.path == image.path &&
+           std::ranges::equal(module.build_id, image.build_id);
+  });
+}
+
+// A library may have been closed and opened again, with another in its place in between. That takes
+// two loads which left no new image, and it puts the library at the end of the loader's list.
+std::set<RegionId> ModuleTable::FindMaybeReloaded() const {
+  std::vector<RegionId> known;
+  uint64_t arrival_count = 0;
+  const LoaderCounts counts = ForEachLoadedImage([&](const LoadedImage& image) {
+    if (const auto found = FindImage(loaded_, image); found != loaded_.end()) {
+      known.push_back(found->first);
+    } else {
+      ++arrival_count;
+    }
+  });
+  std::set<RegionId> suspects;
+  for (uint64_t loads = counts.loads - seen_.loads; loads >= arrival_count + 2 && !known.empty();
+       --loads) {
+    if (known.back() > last_from_start_) suspects.insert(known.back());
+    known.pop_back();
+  }
+  return suspects;
+}
+
 std::vector<RegionId> ModuleTable::Refresh() {
   const std::lock_guard lock(mutex_);
   std::erase_if(unloaded_, [this](const auto& entry) { return !map_.Describe({entry.first}); });
   if (CountLoads() == seen_) return {};
 
+  const std::set<RegionId> maybe_reloaded = FindMaybeReloaded();
   Modules gone = std::exchange(loaded_, {});
   std::vector<ModuleLoader> arrivals;
   const LoaderCounts counts = ForEachLoadedImage([&](const LoadedImage& image) {
-    const auto known = std::ranges::find_if(gone, [&image](const auto& entry) {
-      const Module& module = *entry.second;
-      return module.code == image.code && module.path == image.path &&
-             std::ranges::equal(module.build_id, image.build_id);
-    });
-    if (known == gone.end()) {
+    const auto known = FindImage(gone, image);
+    if (known == gone.end() || maybe_reloaded.contains(known->first)) {
       arrivals.emplace_back(image);
     } else {
       loaded_.insert(gone.extract(known));
@@ -43,6 +70,9 @@ std::vector<RegionId> ModuleTable::Refresh() {
         {module->code, {std::string(FileName(module->path)), module->path}, Tier::kNative, rules});
     if (id.ok()) loaded_.emplace(id.value(), std::move(module));
   }
+
+  if (last_from_start_ == RegionId::kNone && !loaded_.empty())
+    last_from_start_ = loaded_.rbegin()->first;
 
   std::vector<RegionId> mistakable;
   for (const auto& [id, module] : gone) {

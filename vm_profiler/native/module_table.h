@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "codemap/code_map.h"
@@ -30,7 +31,12 @@ class ModuleTable {
  private:
   using Modules = std::map<RegionId, std::shared_ptr<const Module>>;
 
+  static Modules::const_iterator FindImage(const Modules& modules, const LoadedImage& image);
+  std::set<RegionId> FindMaybeReloaded() const;
+
   CodeMap& map_;
+  // Modules up to this one were there at the first look, and are taken not to come and go.
+  RegionId last_from_start_ = RegionId::kNone;
   LoaderCounts seen_;
   Modules loaded_;
   Modules unloaded_;

@@ -46,6 +46,11 @@ class TaskClock final : public InterruptSource {
     descriptor_ = static_cast<int>(
         syscall(SYS_perf_event_open, &attributes, thread, -1, -1, PERF_FLAG_FD_CLOEXEC));
     if (descriptor_ < 0) return "cannot open a perf event for the task clock";
+    // A daemon that has closed its standard streams expects to get their numbers back.
+    if (const int low = descriptor_; low <= STDERR_FILENO) {
+      descriptor_ = fcntl(low, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+      syscall(SYS_close, low);
+    }
     ioctl(descriptor_, PERF_EVENT_IOC_ID, &event_id_);
 
     const f_owner_ex owner{F_OWNER_TID, thread};
@@ -80,18 +85,22 @@ class TaskClock final : public InterruptSource {
 
   bool Acknowledge(const siginfo_t& info) override {
     if (info.si_code != POLL_IN && info.si_code != POLL_HUP) return false;
-    if (++signal_count_ == 1 && OwnsDescriptor()) {
-      ioctl(descriptor_, PERF_EVENT_IOC_PERIOD, &period_);
-      if (!NeedsDescriptor()) CloseDescriptor();
-    }
-    if (!signals_queue_ || signal_count_ % kSignalsPerGrant != 0) return true;
-    if (OwnsDescriptor()) {
-      ioctl(descriptor_, PERF_EVENT_IOC_REFRESH, kSignalsPerGrant);
-    } else {
+    const bool is_first = ++signal_count_ == 1;
+    const bool needs_grant = signals_queue_ && signal_count_ % kSignalsPerGrant == 0;
+    if (descriptor_ < 0 || (!is_first && !needs_grant)) return true;
+
+    if (!OwnsDescriptor()) {
       // The host has closed it. Unmapping the page ends the old event.
       page_ = {};
       if (Open(nanoseconds(period_)) == nullptr) Start();
+    } else if (is_first) {
+      ioctl(descriptor_, PERF_EVENT_IOC_PERIOD, &period_);
+      // The signal may be left over from an earlier event, and have come before Start.
+      if (!signals_queue_) Start();
+    } else {
+      ioctl(descriptor_, PERF_EVENT_IOC_REFRESH, kSignalsPerGrant);
     }
+    if (!NeedsDescriptor()) CloseDescriptor();
     return true;
   }
 

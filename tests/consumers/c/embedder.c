@@ -101,7 +101,8 @@ static void Fiber(void) {
 
 static void WalkOutOfAFiber(void) {
   static char memory[1 << 16];
-  static ucontext_t resumer, fiber;
+  static ucontext_t resumer;
+  static ucontext_t fiber;
   const struct sigaction action = {.sa_sigaction = WalkInHandler, .sa_flags = SA_SIGINFO};
   vmp_exit_frame resumed_from;
   sigaction(SIGUSR1, &action, NULL);
@@ -120,7 +121,7 @@ int main(void) {
   void* code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, kSpin, sizeof kSpin);
   mprotect(code, 4096, PROT_READ | PROT_EXEC);
-  memcpy(&spin, &code, sizeof spin);
+  spin = (void (*)(long))(uintptr_t)code;
   thread = vmp_this_thread();
   const vmp_region bytecode = {.size = sizeof bytecode,
                                .code = (uintptr_t)kBytecode,
@@ -139,7 +140,8 @@ int main(void) {
   const vmp_marker marker = {
       .size = sizeof marker, .name = "Run", .start_ns = vmp_now_ns(), .with_stack = 1};
   vmp_label label;
-  vmp_profile *profile = NULL, *cut = NULL;
+  vmp_profile* profile = NULL;
+  vmp_profile* cut = NULL;
   CHECK(vmp_register_this_thread("main") == VMP_OK && vmp_start(NULL) == VMP_OK);
   vmp_push_label(vmp_current_stack(thread), &label, "isolate", 7, "a", 1);
   Interpret(&turns);
