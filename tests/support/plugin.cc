@@ -10,11 +10,15 @@
 #define PLUGIN_FUNCTION PluginWorkA
 #endif
 
-// The tests know the lines of these two.
+namespace {
+
+// The tests know the lines of this function and of its call.
 #line 100
 [[gnu::always_inline]] inline void Pause() {
   for (int i = 0; i < 8; ++i) asm volatile("nop");
 }
+
+}  // namespace
 
 extern "C" {
 

@@ -68,10 +68,8 @@ class Json {
       writer_.String(text.data(), static_cast<rapidjson::SizeType>(text.size()));
     } else if constexpr (std::ranges::range<T>) {
       Array(value, [this](const auto& item) { Write(item); });
-    } else if (value.has_value()) {
-      Write(*value);
     } else {
-      writer_.Null();
+      value.has_value() ? Write(*value) : Write(nullptr);
     }
   }
 
