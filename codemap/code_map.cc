@@ -4,26 +4,31 @@
 
 namespace vmp {
 
+using hook_support::ScopedOwnWork;
 using internal::Layer;
 
 CodeMap::CodeMap() : registry_(std::make_unique<internal::Registry>()) {}
 CodeMap::~CodeMap() = default;
 
 Result<RegionId> CodeMap::Add(Region region) {
+  const ScopedOwnWork own_work;
   return registry_->Add(Layer::kRegion, std::move(region));
 }
 
 Result<RegionId> CodeMap::AddOverride(Region region) {
+  const ScopedOwnWork own_work;
   return registry_->Add(Layer::kOverride, std::move(region));
 }
 
 Result<RegionId> CodeMap::AddArena(AddressRange range, std::string name, const UnwindRule& rule) {
+  const ScopedOwnWork own_work;
   Result<UnwindTable> rules = UnwindTableBuilder().Add(CodeOffset{0}, rule).Build();
   if (!rules.ok()) return rules.error();
   return registry_->Add(Layer::kArena, {range, {std::move(name)}, Tier::kStub, rules.value()});
 }
 
 Result<RegionId> CodeMap::AddAlias(AddressRange range, Address original) {
+  const ScopedOwnWork own_work;
   if (original == Address() || original + range.size < original) {
     return InvalidArgument("the original of an alias is not a valid range");
   }

@@ -4,6 +4,7 @@
 
 #include "jit_test_vm/runtime/vm.h"
 #include "jit_test_vm/verify/verified_run.h"
+#include "vm_profiler/cli/sampling_flags.h"
 #include "vm_profiler/export.h"
 #include "vm_profiler/profiler.h"
 
@@ -18,6 +19,8 @@ struct CommandLine {
   VmOptions vm;
   bool profile = false;
   vmp::ProfilerOptions profiler;
+  uint64_t allocation_interval = 0;  // Zero for none.
+  vmp::Profile::Metric metric = vmp::Profile::Metric::kTime;
   std::vector<std::string> outputs;
   bool verify = false;
   vmp::VerifyOptions verifier{.max_steps = 500'000};
@@ -28,7 +31,6 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
   const std::map<std::string, Tiers> tiers = {
       {"interpreter", Tiers::kInterpreter}, {"jit", Tiers::kJit}, {"auto", Tiers::kAuto}};
   std::string tier = "auto";
-  std::string clock = "cpu";
   bool frame_pointers = false;
 
   CLI::App app("Runs a script in the VM that vm_profiler is tested on.", "jit_test_vm");
@@ -36,13 +38,12 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
   app.add_option("--tier", tier, "Where functions run")
       ->check(CLI::IsMember(tiers))
       ->capture_default_str();
+  const auto [clock, alloc, metric] = vmp::cli::sampling_flags::Add(
+      app, line.profiler.clock, line.allocation_interval, line.metric);
   const std::array profiling = {
+      clock, alloc, metric,
       app.add_option("--hz", line.profiler.hz, "Profile at this rate, and print a summary")
           ->check(CLI::Range(vmp::kMinHz, vmp::kMaxHz))
-          ->capture_default_str(),
-      app.add_option("--clock", clock,
-                     "What to profile. 'wall' interrupts calls such as poll and nanosleep")
-          ->check(CLI::IsMember({"cpu", "wall"}))
           ->capture_default_str(),
       app.add_option("--profile", line.outputs,
                      "Profile, and save in the format of this file's extension")
@@ -66,7 +67,6 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
   line.vm.tiers = tiers.at(tier);
   line.profile =
       std::ranges::any_of(profiling, [](const CLI::Option* option) { return option->count() > 0; });
-  if (clock == "wall") line.profiler.clock = vmp::Clock::kWall;
   if (frame_pointers) line.verifier.unwinder = vmp::VerifyOptions::Unwinder::kFramePointers;
   return std::nullopt;
 }
@@ -92,14 +92,22 @@ vmp::Result<std::string> ReadScript(const std::string& path) {
   return text;
 }
 
+// Where malloc cannot be watched, the VM's own heap still can.
+bool SampleAllocations(uint64_t interval) {
+  return Succeeded(vmp::StartAllocationSampling({.interval = interval})) ||
+         Succeeded(vmp::StartAllocationSampling({.interval = interval, .native = false}));
+}
+
 bool RunProfiled(Vm& vm, const CommandLine& line) {
   for (const std::string& path : line.outputs) {
     if (!Succeeded(vmp::CheckProfilePath(path))) return false;
   }
   if (!Succeeded(vmp::RegisterThisThread()) || !Succeeded(vmp::StartProfiling(line.profiler)))
     return false;
+  if (line.allocation_interval != 0 && !SampleAllocations(line.allocation_interval)) return false;
   const vmp::Status ran = vm.Run();
-  const vmp::Profile profile = vmp::StopProfiling().value();
+  vmp::Profile profile = vmp::StopProfiling().value();
+  profile.metric = line.metric;
 
   // The profile of a script that failed is still worth having.
   bool succeeded = Succeeded(ran);
@@ -122,9 +130,11 @@ bool Run(const CommandLine& line) {
     std::cout << run->report;
     return script_succeeded && run->report.exact();
   }
-  const auto vm = Vm::Load(line.program, source.value(), line.vm);
-  if (!Succeeded(vm)) return false;
-  return line.profile ? RunProfiled(*vm.value(), line) : Succeeded(vm.value()->Run());
+  auto loaded = Vm::Load(line.program, source.value(), line.vm);
+  if (!Succeeded(loaded)) return false;
+  // Never destroyed, so that `vmp record` finds the script's objects live at the end.
+  static Vm* const vm = loaded.value().release();
+  return line.profile ? RunProfiled(*vm, line) : Succeeded(vm->Run());
 }
 
 }  // namespace

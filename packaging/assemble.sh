@@ -14,10 +14,12 @@ put() { install -D -m "$1" "$2" "$tree/$3"; }
 put_with_version() { sed "s/@VERSION@/$version/" "$1" | put 644 /dev/stdin "$2"; }
 
 objects=()
+malloc_objects=()
 for file in "$@"; do
   name=${file##*/}
   case $file in
     *.sh) ;;
+    */malloc_hooks/*.o) malloc_objects+=("$file") ;;
     *.o) objects+=("$file") ;;
     *.so) put 755 "$file" "lib/$name" ;;
     *.h) put 644 "$file" "include/$file" ;;
@@ -30,4 +32,5 @@ for file in "$@"; do
 done
 # Several objects have the same name, so they are appended rather than replaced.
 ar qcsD "$tree/lib/libvm_profiler.a" "${objects[@]}"
+ar qcsD "$tree/lib/libvm_profiler_malloc.a" "${malloc_objects[@]}"
 tar -C "$staging" --sort=name --owner=0 --group=0 -cf "$tarball" "vm_profiler-$version"

@@ -1,4 +1,5 @@
-# Defines vm_profiler::vm_profiler, the shared library, and vm_profiler::static.
+# Defines vm_profiler::vm_profiler, the shared library, and vm_profiler::static. Link vm_profiler::malloc
+# or vm_profiler::malloc_static instead to add the malloc hooks.
 if(TARGET vm_profiler::vm_profiler)
   return()
 endif()
@@ -14,6 +15,16 @@ set_target_properties(vm_profiler::static PROPERTIES
   IMPORTED_LOCATION "${_vmp_prefix}/lib/libvm_profiler.a"
   INTERFACE_LINK_LIBRARIES "dw;elf;z;Zydis;stdc++;m;pthread"
   INTERFACE_LINK_OPTIONS "LINKER:-z,now")
+
+# The hooks must be linked even if the program itself never calls malloc.
+add_library(vm_profiler::malloc INTERFACE IMPORTED)
+target_link_libraries(vm_profiler::malloc INTERFACE
+  -Wl,--push-state,--no-as-needed "${_vmp_prefix}/lib/libvm_profiler_malloc.so" -Wl,--pop-state
+  vm_profiler::vm_profiler)
+add_library(vm_profiler::malloc_static INTERFACE IMPORTED)
+target_link_libraries(vm_profiler::malloc_static INTERFACE
+  -Wl,--push-state,--whole-archive "${_vmp_prefix}/lib/libvm_profiler_malloc.a" -Wl,--pop-state
+  vm_profiler::static)
 
 set_target_properties(vm_profiler::vm_profiler vm_profiler::static PROPERTIES
   INTERFACE_INCLUDE_DIRECTORIES "${_vmp_prefix}/include")

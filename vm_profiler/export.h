@@ -25,7 +25,8 @@ Result<Format> FormatForPath(std::string_view path);
 
 Status Export(const Profile& profile, Format format, std::ostream& out);
 
-// For a terminal: the hottest functions, time per tier, the share of complete stacks, and losses.
+// For a terminal: the heaviest functions by the profile's metric, the share of complete stacks, and
+// losses.
 std::string Summarize(const Profile& profile);
 
 // Fails if the extension is unknown or the file could not be written. Call it before a long run.

@@ -21,6 +21,7 @@ enum class Clock : uint8_t {
   kCpuTimer,   // CPU time, kernel time included. Fires at most once per kernel tick.
   kTaskClock,  // CPU time at any rate, through perf events. Kernel time gets no stack.
   kWall,       // Elapsed time. Interrupts blocking calls such as poll and nanosleep.
+  kNone,       // For a profile of allocations and events alone. An interrupter refuses it.
 };
 
 // Such as "task clock".

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -22,6 +23,9 @@ enum class FunctionIndex : uint32_t {};
 enum class FrameIndex : uint32_t {};
 enum class StackIndex : uint32_t { kNone = UINT32_MAX };
 enum class LabelSetIndex : uint32_t { kEmpty = 0 };
+enum class TypeIndex : uint32_t { kNone = UINT32_MAX };
+// Unique within a process, across snapshots and profiles.
+enum class AllocationId : uint64_t {};
 
 enum class CounterUnit : uint8_t { kNumber, kBytes };
 
@@ -75,7 +79,9 @@ struct Profile {
   using LabelSet = std::map<std::string, std::string, std::less<>>;
 
   enum class Metric : uint8_t {
-    kTime,  // Nanoseconds on the profile's clock.
+    kTime,            // Nanoseconds on the profile's clock.
+    kAllocatedBytes,  // Estimated, as are these:
+    kLiveBytes,       // Not freed by the end of the profile.
   };
 
   struct Sample {
@@ -86,9 +92,8 @@ struct Profile {
     };
 
     std::chrono::nanoseconds time{};
-    int64_t weight = 0;
+    int64_t weight = 0;  // Nanoseconds.
     StackIndex stack = StackIndex::kNone;
-    Metric metric = Metric::kTime;
     Quality quality = Quality::kComplete;
     WalkEnd end = WalkEnd::kRoot;
     LabelSetIndex labels = LabelSetIndex::kEmpty;
@@ -102,6 +107,32 @@ struct Profile {
     std::optional<std::chrono::nanoseconds> end;  // None for an instant.
     StackIndex stack = StackIndex::kNone;
     LabelSetIndex labels = LabelSetIndex::kEmpty;
+  };
+
+  enum class Heap : uint8_t { kNative, kManaged };
+
+  // A block that was sampled.
+  struct Allocation {
+    // What it stands for, when added up with the others.
+    int64_t estimated_bytes() const { return std::llround(static_cast<double>(size) * count); }
+
+    AllocationId id{};
+    std::chrono::nanoseconds time{};
+    std::optional<std::chrono::nanoseconds> freed_at;
+    uint64_t size = 0;
+    double count = 1;  // The inverse of its chance of being sampled.
+    StackIndex stack = StackIndex::kNone;
+    LabelSetIndex labels = LabelSetIndex::kEmpty;
+    TypeIndex type = TypeIndex::kNone;  // Native blocks have none.
+    Heap heap = Heap::kNative;
+    bool complete = true;  // Whether its stack is.
+    // Allocated before the profile began. It counts as live, but not as allocated.
+    bool carried_over = false;
+  };
+
+  struct Free {
+    AllocationId id{};
+    std::chrono::nanoseconds time{};
   };
 
   // Each interrupt gave a sample with a stack, or is counted as lost. At the edge of a snapshot, an
@@ -124,9 +155,10 @@ struct Profile {
     std::string name;
     std::vector<Sample> samples;  // In order of time.
     Counts counts;
-    std::string failure;          // Why it could not be sampled, if so.
-    std::vector<Marker> markers;  // In the order that they ended.
-    uint64_t serial = 0;          // Tells apart threads that the system gave the same id.
+    std::string failure;                  // Why it could not be sampled, if so.
+    std::vector<Marker> markers;          // In the order that they ended.
+    uint64_t serial = 0;                  // Tells apart threads that the system gave the same id.
+    std::vector<Allocation> allocations;  // In order of time. Any thread may have freed them.
   };
 
   struct Counter {
@@ -144,6 +176,7 @@ struct Profile {
   const Frame& operator[](FrameIndex index) const { return frames[Raw(index)]; }
   const Stack& operator[](StackIndex index) const { return stacks[Raw(index)]; }
   const LabelSet& operator[](LabelSetIndex index) const { return label_sets[Raw(index)]; }
+  const std::string& operator[](TypeIndex index) const { return types[Raw(index)]; }
   // Root first.
   std::vector<FrameIndex> FramesOf(StackIndex stack) const;
 
@@ -161,10 +194,17 @@ struct Profile {
   std::vector<Thread> threads;
   std::map<std::string, Counter, std::less<>> counters;
   std::map<std::string, std::shared_ptr<const std::string>> script_sources;  // By file.
+
+  // What the summary and folded output show, and what other viewers open with. Set it as you like.
+  Metric metric = Metric::kTime;
+  uint64_t allocation_interval = 0;  // The latest. Zero if allocations were not sampled.
+  uint64_t lost_allocations = 0;     // Samples that there was no memory for.
+  std::vector<std::string> types;
+  std::vector<Free> earlier_frees;  // Of blocks that are in an earlier snapshot, and not this one.
 };
 
-// The samples and markers that were taken under one value of a label, and all counters. It holds
-// nothing of the rest, not even names.
+// The samples, allocations and markers that were taken under one value of a label, and all
+// counters. It holds nothing of the rest, not even names.
 Profile CutToLabel(const Profile& profile, std::string_view key, std::string_view value);
 
 // Finds the names, lines and inlined frames of native code that was left unnamed. See

@@ -40,7 +40,7 @@ struct ProfilerOptions {
 
 // One profile runs at a time. The child of a fork has none running.
 Status StartProfiling(const ProfilerOptions& options = {});
-// Pausing twice, or resuming twice, does nothing.
+// These cover allocation samples too. Pausing twice, or resuming twice, does nothing.
 Status PauseProfiling();
 Status ResumeProfiling();
 // Both return what was recorded since the start or the last snapshot, so each sample is in exactly

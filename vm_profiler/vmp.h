@@ -290,7 +290,13 @@ size_t vmp_walk(vmp_code_map* map, const void* ucontext, const vmp_thread* threa
 
 /* ---- The profiler (vm_profiler/profiler.h, vm_profiler/export.h) ---- */
 
-typedef enum { VMP_CLOCK_CPU, VMP_CLOCK_CPU_TIMER, VMP_CLOCK_TASK, VMP_CLOCK_WALL } vmp_clock;
+typedef enum {
+  VMP_CLOCK_CPU,
+  VMP_CLOCK_CPU_TIMER,
+  VMP_CLOCK_TASK,
+  VMP_CLOCK_WALL,
+  VMP_CLOCK_NONE
+} vmp_clock;
 
 typedef struct {
   size_t size;
@@ -336,6 +342,9 @@ vmp_status vmp_add_marker(const vmp_marker* marker);
 vmp_status vmp_set_counter(const char* name, int64_t value, vmp_unit unit);
 vmp_status vmp_set_script_source(const char* file, const char* text, size_t text_size);
 
+typedef enum { VMP_TIME, VMP_ALLOCATED_BYTES, VMP_LIVE_BYTES } vmp_metric;
+
+vmp_status vmp_set_metric(vmp_profile* profile, vmp_metric metric);
 vmp_status vmp_cut_to_label(const vmp_profile* profile, const char* key, const char* value,
                             vmp_profile** cut);
 vmp_status vmp_name_native_code(const vmp_profile* profile, vmp_profile** named);
@@ -346,6 +355,24 @@ vmp_status vmp_export(const vmp_profile* profile, const char* extension, vmp_sin
                       void* context);
 vmp_status vmp_summarize(const vmp_profile* profile, vmp_sink sink, void* context);
 void vmp_profile_free(vmp_profile* profile);
+
+/* ---- Allocations (vm_profiler/allocations.h) ---- */
+
+typedef struct {
+  size_t size;
+  uint64_t interval;
+  uint64_t seed; /* 0 for none. */
+  int skip_native, skip_managed;
+  int omit_earlier_live_blocks;
+} vmp_allocation_options;
+
+/* `options` may be NULL. */
+vmp_status vmp_start_allocation_sampling(const vmp_allocation_options* options);
+vmp_status vmp_stop_allocation_sampling(void);
+void vmp_report_allocation(const void* object, size_t size, const char* type);
+void vmp_report_move(const void* from, const void* to);
+void vmp_report_object_freed(const void* object);
+void vmp_report_range_freed(const void* start, size_t size);
 
 /* ---- The verifier (vm_profiler/verifier.h) ---- */
 

@@ -6,6 +6,8 @@
 #include <functional>
 #include <mutex>
 
+#include "codemap/internal/own_work.h"
+
 namespace vmp::internal {
 
 // Not zero, different for each live thread, and unchanged in the child of a fork.
@@ -13,7 +15,8 @@ namespace vmp::internal {
 uintptr_t ThisThreadToken();
 
 // A mutex that is held across every fork, so that the child finds it free and what it guards whole.
-class ForkSafeMutex : public std::mutex, public boost::intrusive::list_base_hook<> {
+// Its holder is doing own work, so no allocation sample is ever taken under one.
+class ForkSafeMutex : public boost::intrusive::list_base_hook<> {
  public:
   // The project's lock order: a thread that holds one of these takes only later ones.
   enum class Rank : uint8_t { kProfiler, kCollector, kInterrupter, kNativeModules, kCodeMap };
@@ -23,9 +26,19 @@ class ForkSafeMutex : public std::mutex, public boost::intrusive::list_base_hook
   explicit ForkSafeMutex(Rank rank, std::function<void()> repair_child = [] {});
   ~ForkSafeMutex();
 
+  void lock() {
+    ++hook_support::own_work_depth;
+    mutex_.lock();
+  }
+  void unlock() {
+    mutex_.unlock();
+    --hook_support::own_work_depth;
+  }
+
  private:
   friend class ForkSafeMutexes;
 
+  std::mutex mutex_;
   Rank rank_;
   std::function<void()> repair_child_;
 };

@@ -5,6 +5,9 @@
 
 #include "codemap/internal/process.h"
 
+[[gnu::tls_model(
+    "initial-exec")]] constinit thread_local uint32_t vmp::hook_support::own_work_depth = 0;
+
 namespace vmp::internal {
 
 uintptr_t ThisThreadToken() { return static_cast<uintptr_t>(pthread_self()); }

@@ -1,39 +1,62 @@
 #pragma once
 
 #include <deque>
+#include <list>
+#include <vector>
 
 #include "jit_test_vm/runtime/coroutine.h"
 #include "jit_test_vm/runtime/value.h"
 
 namespace jit_test_vm {
 
-// Objects last as long as the VM. Both functions return null once it has used up its allowance.
+// Arrays are collected by marking and compacting, and coroutines last as long as the VM.
+//
+// Any word on a machine stack that points at an Array keeps it alive. That is why an Array never
+// moves, while the block that holds its elements does.
 class Heap {
  public:
-  Array* NewArray(size_t length) {
-    if (length > kAllowance || !Spend(sizeof(Array) + length * sizeof(Value))) return nullptr;
-    return &arrays_.emplace_back(Array{std::vector<Value>(length)});
-  }
+  Heap(const State& state, const std::vector<Value>& globals) : state_(state), globals_(globals) {}
+  Heap(const Heap&) = delete;
+  Heap& operator=(const Heap&) = delete;
+  ~Heap();
 
-  Coroutine* NewCoroutine(Function& body) {
-    if (!Spend(sizeof(Coroutine))) return nullptr;
-    return &coroutines_.emplace_back(body, static_cast<uint32_t>(coroutines_.size()));
-  }
+  // Both return null once the VM has used up its allowance. The first may collect.
+  Array* NewArray(size_t length);
+  Coroutine* NewCoroutine(Function& body);
+  void Collect();
 
   Coroutine* running_coroutine = nullptr;
+  // Values that a host function needs to stay alive and in place while it calls the script.
+  std::list<std::vector<Value>> held_values;
 
  private:
-  static constexpr size_t kAllowance = size_t{1} << 30;
+  // The elements follow it.
+  struct Block {
+    Array* owner;
+  };
 
-  bool Spend(size_t bytes) {
-    if (bytes > kAllowance - spent_) return false;
-    spent_ += bytes;
-    return true;
-  }
+  static size_t BlockSize(size_t length) { return sizeof(Block) + length * sizeof(Value); }
+  bool Reserve();
+  bool HasRoomFor(size_t bytes) const;
+  std::span<Array> arrays() const { return {array_pages_.range().start.As<Array>(), array_count_}; }
+  Block* BlockAt(size_t offset) const { return (block_pages_.range().start + offset).As<Block>(); }
 
-  std::deque<Array> arrays_;
+  void MarkRoots();
+  void MarkStack(vmp::Address low, vmp::Address high);
+  void MarkValues(std::span<const Value> values);
+  void Mark(Array* array);
+  void Compact();
+
+  const State& state_;
+  const std::vector<Value>& globals_;
+  Pages array_pages_;
+  size_t array_count_ = 0;
+  std::vector<Array*> free_arrays_;
+  Pages block_pages_;
+  size_t block_bytes_ = 0;
+  size_t collect_at_ = 0;
+  std::vector<Array*> marked_but_not_scanned_;
   std::deque<Coroutine> coroutines_;
-  size_t spent_ = 0;
 };
 
 }  // namespace jit_test_vm

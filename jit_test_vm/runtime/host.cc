@@ -75,8 +75,12 @@ Value Sort(HostCall& call) {
   if (array == nullptr || compare == nullptr) return call.Fail("needs an array and a function");
   Sorting sorting{call, *compare};
   if (!array->elements.empty()) {
-    qsort_r(array->elements.data(), array->elements.size(), sizeof(Value), CompareElements,
-            &sorting);
+    // It sorts a copy, since the comparison may cause a collection.
+    auto& held = call.vm.heap().held_values;
+    const auto copy = held.emplace(held.end(), array->elements.begin(), array->elements.end());
+    qsort_r(copy->data(), copy->size(), sizeof(Value), CompareElements, &sorting);
+    std::ranges::copy(*copy, array->elements.begin());
+    held.erase(copy);
   }
   return sorting.failed ? Value::Error() : call.arguments[0];
 }
@@ -94,6 +98,11 @@ Value Apply(HostCall& call) {
   Function* callee = call.arguments.empty() ? nullptr : call.arguments[0].function();
   if (callee == nullptr) return call.Fail("needs a function");
   return call.CallBack(*callee, call.arguments.subspan(1));
+}
+
+Value Collect(HostCall& call) {
+  call.vm.heap().Collect();
+  return {};
 }
 
 Value FlushCode(HostCall& call) {
@@ -134,6 +143,7 @@ std::span<const HostFunction> Builtins() {
       {"resume", 2, builtin::Resume},
       {"yield", 1, builtin::Yield},
       {"finished", 1, builtin::Finished},
+      {"gc", 0, builtin::Collect},
       {"flush_code", 0, builtin::FlushCode},
   });
   return kBuiltins;

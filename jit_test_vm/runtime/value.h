@@ -1,7 +1,7 @@
 #pragma once
 
 #include <cstdint>
-#include <vector>
+#include <span>
 
 namespace jit_test_vm {
 
@@ -52,8 +52,10 @@ class Value {
   int64_t bits_ = 0;
 };
 
+// It stays in place, but a collection may move its elements.
 struct Array {
-  std::vector<Value> elements;
+  std::span<Value> elements;  // Null while the array is free.
+  bool marked = false;
 };
 
 }  // namespace jit_test_vm

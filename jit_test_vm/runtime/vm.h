@@ -61,7 +61,7 @@ class Vm {
   vmp::ThreadStacks* thread_ = nullptr;
   std::deque<Function> functions_;
   std::vector<Value> globals_;
-  Heap heap_;
+  Heap heap_{state_, globals_};
   std::unique_ptr<Jit> jit_;
   std::optional<vmp::Error> error_;
 };

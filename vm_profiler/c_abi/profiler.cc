@@ -32,7 +32,8 @@ vmp_status vmp_start(const vmp_options* options) {
   return AtBoundary([options] {
     const vmp_options in = options != nullptr ? ReadSized(options, "options") : vmp_options{};
     ProfilerOptions chosen{
-        .clock = Choose(std::array{Clock::kCpu, Clock::kCpuTimer, Clock::kTaskClock, Clock::kWall},
+        .clock = Choose(std::array{Clock::kCpu, Clock::kCpuTimer, Clock::kTaskClock, Clock::kWall,
+                                   Clock::kNone},
                         in.clock, "the clock"),
         .signal = in.signal,
         .keep_last = nanoseconds(in.keep_last_ns),
@@ -84,6 +85,15 @@ vmp_status vmp_set_script_source(const char* file, const char* text, size_t text
   return AtBoundary([&] {
     SetScriptSource(RequiredText(file, "file"),
                     {ArrayOf(text, text_size, "text").data(), text_size});
+    return Status();
+  });
+}
+
+vmp_status vmp_set_metric(vmp_profile* profile, vmp_metric metric) {
+  return AtBoundary([&] {
+    using enum Profile::Metric;
+    Required(profile, "profile").metric =
+        Choose(std::array{kTime, kAllocatedBytes, kLiveBytes}, metric, "the metric");
     return Status();
   });
 }

@@ -8,6 +8,8 @@
 #include <filesystem>
 #include <utility>
 
+#include "codemap/internal/own_work.h"
+#include "vm_profiler/allocations.h"
 #include "vm_profiler/cli/channel.h"
 #include "vm_profiler/cli/wire.h"
 #include "vm_profiler/profiler.h"
@@ -51,7 +53,7 @@ bool Check(const Outcome& outcome) {
 
 using SentSources = std::map<std::string, std::shared_ptr<const std::string>>;
 
-void Send(Profile window, SentSources& sent) {
+void Send(MessageKind kind, Profile window, SentSources& sent) {
   // The launcher has another working directory.
   for (Profile::Module& module : window.modules) {
     std::error_code ignored;
@@ -61,7 +63,7 @@ void Send(Profile window, SentSources& sent) {
   std::erase_if(window.script_sources, [&sent](const auto& source) {
     return std::exchange(sent[source.first], source.second) == source.second;
   });
-  agent.channel->Send(Encode(window));
+  agent.channel->Send(Raw(kind) + Encode(window));
 }
 
 void PauseOrResume(Channel& channel) {
@@ -74,7 +76,9 @@ void PauseOrResume(Channel& channel) {
 
 void* Serve(void*) try {
   is_calling = true;
+  ++hook_support::own_work_depth;  // For good.
   Channel& channel = *agent.channel;
+  MessageKind kind = MessageKind::kFirstOfProgram;
   SentSources sent;
   auto next_message = steady_clock::now() + kTimeBetweenMessages;
   for (bool going_on = true; going_on;) {
@@ -85,7 +89,7 @@ void* Serve(void*) try {
     if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
       Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
       if (window.ok()) {
-        Send(std::move(window).value(), sent);
+        Send(std::exchange(kind, MessageKind::kLater), std::move(window).value(), sent);
       } else {
         going_on = false;  // The program has stopped the profile itself.
       }
@@ -129,14 +133,22 @@ std::optional<pthread_t> StartOwnThread(void* (*body)(void*)) {
   return failure == 0 ? std::optional(thread) : std::nullopt;
 }
 
+// The launcher keeps the live blocks, so each is sent only once.
+void SampleAllocations(uint64_t interval) {
+  AllocationOptions options{.interval = interval, .repeat_live_blocks = false};
+  if (Check(StartAllocationSampling(options))) return;
+  options.native = false;
+  Check(StartAllocationSampling(options));
+}
+
 bool StartServing() {
+  const Settings settings = agent.channel->settings;
   const bool was_calling = std::exchange(is_calling, true);
-  bool started = Check(StartProfiling({.clock = agent.channel->clock,
-                                       .hz = agent.channel->hz,
-                                       .signal = Signal(),
-                                       .name_native_code = false}));
+  bool started = Check(StartProfiling(
+      {.clock = settings.clock, .hz = settings.hz, .signal = Signal(), .name_native_code = false}));
   if (started) {
     if (agent.channel->paused) Check(PauseProfiling());
+    if (settings.allocation_interval != 0) SampleAllocations(settings.allocation_interval);
     agent.process = getpid();
     const std::optional<pthread_t> thread = StartOwnThread(Serve);
     started = thread && pthread_detach(*thread) == 0;
@@ -167,6 +179,7 @@ bool LoaderIsUsable() {
 }
 
 void StartInThisProcess() {
+  const hook_support::ScopedOwnWork own_work;
   agent.process = 0;
   agent.finishing = false;
   agent.execs_in_progress = 0;
@@ -186,6 +199,7 @@ bool IsRunning() { return agent.process == getpid(); }
 bool IsCalling() { return is_calling; }
 
 void Start() {
+  const hook_support::ScopedOwnWork own_work;
   const char* path = std::getenv(kChannelVariable);
   const Result<Channel*> channel = Channel::Open(path != nullptr ? path : "");
   if (!channel.ok()) return;
@@ -204,6 +218,7 @@ void ForgetExpectedThread() {
 }
 
 void AdoptThisThread() {
+  const hook_support::ScopedOwnWork own_work;
   pthread_setspecific(agent.thread_exit_key, &agent);
   Check(RegisterThisThread(kUnnamedThread));
   // Worker threads are often born with every signal blocked.

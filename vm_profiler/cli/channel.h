@@ -24,6 +24,16 @@ inline constexpr const char* kChannelVariable = "VMP_RECORD_CHANNEL";
 // Stands for the name of a thread that the program has not named through the profiler.
 inline constexpr std::string_view kUnnamedThread = "\n";
 
+// A message is one of these bytes, and then an encoded profile.
+enum class MessageKind : char { kFirstOfProgram = 'f', kLater = 'l' };
+
+// How every agent is to sample.
+struct Settings {
+  Clock clock = Clock::kCpu;
+  uint32_t hz = 1000;
+  uint64_t allocation_interval = 0;  // Zero for none.
+};
+
 // A number that threads, or processes, can wait on. Async-signal-safe.
 class Signpost {
  public:
@@ -46,7 +56,7 @@ class Channel {
     Channel* channel;
     std::string path;
   };
-  static Result<Created> Create(Clock clock, uint32_t hz, bool paused);
+  static Result<Created> Create(const Settings& settings, bool paused);
   static Result<Channel*> Open(const std::string& path);
   // The channel of a launcher, or of the one that a process descends from.
   static Result<Channel*> OpenForProcess(pid_t process);
@@ -64,8 +74,7 @@ class Channel {
   void ReportProblem(std::string_view problem);
   std::string problem();
 
-  Clock clock = Clock::kCpu;
-  uint32_t hz = 0;
+  Settings settings;
   pid_t launcher = 0;
   std::atomic<pid_t> program{0};
   std::atomic<bool> paused{false};

@@ -82,7 +82,7 @@ class Channel::Lock {
   bool held_ = false;
 };
 
-Result<Channel::Created> Channel::Create(Clock clock, uint32_t hz, bool paused) {
+Result<Channel::Created> Channel::Create(const Settings& settings, bool paused) {
   const int descriptor = memfd_create(std::string(kMemoryName).c_str(), MFD_CLOEXEC);
   void* memory =
       descriptor >= 0 && ftruncate(descriptor, sizeof(Channel)) == 0 ? Map(descriptor) : nullptr;
@@ -90,8 +90,7 @@ Result<Channel::Created> Channel::Create(Clock clock, uint32_t hz, bool paused) 
   fchmod(descriptor, S_IRUSR | S_IWUSR);
 
   auto* channel = new (memory) Channel;
-  channel->clock = clock;
-  channel->hz = hz;
+  channel->settings = settings;
   channel->launcher = getpid();
   channel->paused = paused;
   channel->program_paused.Set(paused ? 1 : 0);

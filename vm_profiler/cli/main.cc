@@ -3,6 +3,7 @@
 #include "vm_profiler/cli/channel.h"
 #include "vm_profiler/cli/record.h"
 #include "vm_profiler/cli/recorder.h"
+#include "vm_profiler/cli/sampling_flags.h"
 #include "vm_profiler/vmp.h"
 
 namespace vmp::cli {
@@ -38,17 +39,11 @@ void AddRecordOptions(CLI::App& record, RecordOptions& options) {
     };
     return record.add_option_function<double>(name, set, help)->type_name("S");
   };
-  record.add_option("--hz", options.hz, "Samples a second, for each thread")
+  record.add_option("--hz", options.sampling.hz, "Samples a second, for each thread")
       ->check(CLI::Range(kMinHz, kMaxHz))
       ->capture_default_str();
-  record
-      .add_option_function<std::string>(
-          "--clock",
-          [&options](const std::string& name) {
-            options.clock = name == "wall" ? Clock::kWall : Clock::kCpu;
-          },
-          "What to profile (cpu). 'wall' makes calls such as poll and nanosleep fail with EINTR")
-      ->check(CLI::IsMember({"cpu", "wall"}));
+  sampling_flags::Add(record, options.sampling.clock, options.sampling.allocation_interval,
+                      options.metric);
   CLI::Option* delay = add_seconds("--delay", options.delay, "Start after this many seconds");
   add_seconds("--duration", options.duration,
               "Record for this many seconds and save; the program runs on");

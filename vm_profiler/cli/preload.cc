@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "codemap/internal/own_work.h"
 #include "vm_profiler/cli/agent.h"
 
 namespace {
@@ -61,6 +62,11 @@ constinit Next<void(int)> next_exit("_exit");
 
 template <typename Return>
 struct ThreadStart {
+  static ThreadStart* New(Return (*function)(void*), void* argument) {
+    const vmp::hook_support::ScopedOwnWork own_work;
+    return new (std::nothrow) ThreadStart{function, argument};
+  }
+
   static Return Run(void* start) {
     const ThreadStart copy = *static_cast<ThreadStart*>(start);
     delete static_cast<ThreadStart*>(start);
@@ -76,7 +82,7 @@ struct ThreadStart {
 template <typename Return>
 int CreateThread(Return (*function)(void*), void* argument, const auto& create) {
   const bool is_programs = agent::IsRunning() && !agent::IsCalling();
-  auto* start = is_programs ? new (std::nothrow) ThreadStart<Return>{function, argument} : nullptr;
+  auto* start = is_programs ? ThreadStart<Return>::New(function, argument) : nullptr;
   if (start == nullptr) return create(function, argument);
   agent::ExpectThread();
   const int failure = create(ThreadStart<Return>::Run, start);

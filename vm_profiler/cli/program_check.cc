@@ -37,6 +37,7 @@ struct ElfFacts {
   bool is_elf = false;
   std::pair<int, int> class_and_machine;
   bool has_loader = false;
+  std::vector<std::string> libraries;
 };
 
 ElfFacts ReadElfFacts(std::span<uint8_t> file) {
@@ -49,6 +50,16 @@ ElfFacts ReadElfFacts(std::span<uint8_t> file) {
   GElf_Phdr segment;
   for (int i = 0; gelf_getphdr(elf.get(), i, &segment) != nullptr; ++i)
     facts.has_loader |= segment.p_type == PT_INTERP;
+  for (Elf_Scn* section = nullptr; (section = elf_nextscn(elf.get(), section)) != nullptr;) {
+    GElf_Shdr about;
+    if (gelf_getshdr(section, &about) == nullptr || about.sh_type != SHT_DYNAMIC) continue;
+    GElf_Dyn entry;
+    for (int i = 0; gelf_getdyn(elf_getdata(section, nullptr), i, &entry) != nullptr; ++i) {
+      if (entry.d_tag != DT_NEEDED) continue;
+      if (const char* name = elf_strptr(elf.get(), about.sh_link, entry.d_un.d_val))
+        facts.libraries.emplace_back(name);
+    }
+  }
   return facts;
 }
 
@@ -95,6 +106,13 @@ Result<std::string> FindProfilableProgram(const std::string& command) {
   if (const Status checked = Check(path.value(), /*interpreters_left=*/4); !checked.ok())
     return checked.error();
   return path;
+}
+
+bool NeedsLibrary(const std::string& path, std::string_view prefix) {
+  const Result<Mapping> file = Mapping::OfFile(path);
+  return file.ok() && std::ranges::any_of(
+                          ReadElfFacts(file->bytes()).libraries,
+                          [prefix](const std::string& name) { return name.starts_with(prefix); });
 }
 
 bool HasOwnProfiler(const std::string& path, std::span<const uint8_t> file) {

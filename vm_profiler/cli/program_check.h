@@ -11,6 +11,9 @@ namespace vmp::cli {
 // the profiler into it.
 Result<std::string> FindProfilableProgram(const std::string& command);
 
+// Whether a program names, among its own libraries, one whose name begins so.
+bool NeedsLibrary(const std::string& path, std::string_view prefix);
+
 // Whether an ELF file has the profiler linked into it, rather than being the shared library.
 bool HasOwnProfiler(const std::string& path, std::span<const uint8_t> file);
 

@@ -82,7 +82,19 @@ class Session {
  private:
   [[noreturn]] void Exec(const std::string& program, std::string preload,
                          const std::string& channel_path) const {
-    if (const char* others = std::getenv("LD_PRELOAD")) preload = others + (':' + preload);
+    // To see allocations, the hooks must come before any allocator that is preloaded.
+    if (const char* others = std::getenv("LD_PRELOAD")) {
+      preload = options_.sampling.allocation_interval != 0 ? preload + ':' + others
+                                                           : others + (':' + preload);
+    }
+    // AddressSanitizer would refuse to start behind any library, though the hooks forward to it.
+    const char* asan_options = std::getenv("ASAN_OPTIONS");
+    if (asan_options != nullptr || NeedsLibrary(program, "libasan.") ||
+        NeedsLibrary(program, "libclang_rt.asan")) {
+      const std::string lenient =
+          std::string("verify_asan_link_order=0:") + (asan_options != nullptr ? asan_options : "");
+      setenv("ASAN_OPTIONS", lenient.c_str(), 1);
+    }
     setenv("LD_PRELOAD", preload.c_str(), 1);
     setenv(kChannelVariable, channel_path.c_str(), 1);
     std::vector<char*> words;
@@ -152,8 +164,9 @@ class Session {
 
   void TakeMessages() {
     for (const std::string& message : channel_.Receive()) {
-      if (std::optional<Profile> profile = Decode(message)) {
-        recorder_.Add(std::move(*profile));
+      if (auto profile =
+              message.empty() ? std::nullopt : Decode(std::string_view(message).substr(1))) {
+        recorder_.Add(MessageKind{message[0]}, std::move(*profile));
       } else {
         ++channel_.dropped_messages;
       }
@@ -217,11 +230,11 @@ int Record(RecordOptions options) {
   const Result<std::string> preload = FindPreloadLibrary();
   if (!preload.ok()) return Fail(preload.error());
   const auto created =
-      Channel::Create(options.clock, options.hz, options.paused || options.delay > Seconds::zero());
+      Channel::Create(options.sampling, options.paused || options.delay > Seconds::zero());
   if (!created.ok()) return Fail(created.error());
   Channel& channel = *created->channel;
 
-  Recorder recorder(options.outputs, options.every > Seconds::zero());
+  Recorder recorder(options.outputs, options.metric, options.every > Seconds::zero());
   if (const auto file = internal::Mapping::OfFile(program.value()); file.ok())
     recorder.NoteFile(program.value(), file->bytes());
   const Result<int> status = Session(options, channel, recorder, nothing)

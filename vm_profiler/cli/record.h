@@ -4,7 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "vm_profiler/interrupter.h"
+#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/profile.h"
 
 namespace vmp::cli {
 
@@ -15,8 +16,8 @@ inline constexpr int kExitNotFound = 127;
 struct RecordOptions {
   using Seconds = std::chrono::duration<double>;
 
-  Clock clock = Clock::kCpu;
-  uint32_t hz = 1000;
+  Settings sampling;
+  Profile::Metric metric = Profile::Metric::kTime;
   Seconds delay{};
   Seconds duration{};  // Zero for no limit.
   Seconds every{};     // Zero for one window.

@@ -54,7 +54,7 @@ void Recorder::NoteFile(const std::string& path, std::span<const uint8_t> file) 
       "Link it against libvm_profiler.so.");
 }
 
-void Recorder::Add(Profile message) {
+void Recorder::Add(MessageKind kind, Profile message) {
   for (Profile::Module& module : message.modules) {
     const auto [entry, is_new] = files_.try_emplace({module.path, module.build_id});
     if (is_new) {
@@ -68,13 +68,17 @@ void Recorder::Add(Profile message) {
   for (const auto& [file, text] : message.script_sources) process.sources[file] = text;
   message.script_sources = process.sources;
   std::erase_if(message.threads, [](const Profile::Thread& thread) {
-    return thread.samples.empty() && thread.markers.empty() && thread.failure.empty() &&
-           thread.counts.interrupts == 0;
+    return thread.samples.empty() && thread.markers.empty() && thread.allocations.empty() &&
+           thread.failure.empty() && thread.counts.interrupts == 0;
   });
   for (Profile::Thread& thread : message.threads) {
     thread.serial = 0;  // The main thread stays the same one across exec.
     if (thread.name == kUnnamedThread) NameThread(message, thread, process.thread_names[thread.id]);
   }
+  // An exec has taken the last program's memory with it.
+  if (internal::ProfileBuilder& window = process.window.builder();
+      kind == MessageKind::kFirstOfProgram)
+    window.FreeAll(window.profile().duration);
   process.window.Add(message);
 }
 
@@ -85,6 +89,8 @@ void Recorder::EndWindow(bool is_last) {
     process.thread_names.clear();
     Profile profile = std::exchange(process.window, {}).Finish();
     profile.process_id = id;
+    profile.metric = metric_;
+    if (!is_last) internal::CarryOverLiveBlocks(profile, process.window.builder());
     if (id == program_ || HasStacks(profile)) profiles.push_back(std::move(profile));
   }
   std::ranges::stable_partition(
@@ -99,7 +105,7 @@ void Recorder::EndWindow(bool is_last) {
     if (is_last && profile.process_id == program_) {
       if (numbers_windows_) Say("the last window:");
       std::cerr
-          << (profile.threads.empty()
+          << (profile.threads.empty() && profile.allocation_interval == 0
                   ? "No samples: the program used less time than one interval while recording.\n"
                   : Summarize(profile));
     }

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "vm_profiler/cli/channel.h"
 #include "vm_profiler/profile/profile_merger.h"
 
 namespace vmp::cli {
@@ -15,8 +16,8 @@ void Say(const std::string& message);
 // Gathers what the agents send, by process, and writes it out.
 class Recorder {
  public:
-  Recorder(std::vector<std::string> outputs, bool numbers_windows)
-      : outputs_(std::move(outputs)), numbers_windows_(numbers_windows) {}
+  Recorder(std::vector<std::string> outputs, Profile::Metric metric, bool numbers_windows)
+      : outputs_(std::move(outputs)), metric_(metric), numbers_windows_(numbers_windows) {}
 
   // The process whose files get no id in their names.
   void set_program(int64_t process) {
@@ -26,7 +27,7 @@ class Recorder {
   // Says so, once, if the file has a profiler of its own.
   void NoteFile(const std::string& path, std::span<const uint8_t> file);
 
-  void Add(Profile message);
+  void Add(MessageKind kind, Profile message);
   // Writes each process's files, and begins the next window.
   void EndWindow(bool is_last);
 
@@ -40,6 +41,7 @@ class Recorder {
   void Save(const Profile& profile, const std::string& output) const;
 
   std::vector<std::string> outputs_;
+  Profile::Metric metric_;
   bool numbers_windows_;
   int64_t program_ = 0;
   size_t window_number_ = 1;

@@ -18,12 +18,13 @@ void Members(auto& io, Is<Profile::Marker> auto& it) {
   io(it.name, it.detail, it.start, it.end, it.stack, it.labels);
 }
 void Members(auto& io, Is<Profile::Thread> auto& it) {
-  io(it.id, it.name, it.samples, it.counts, it.failure, it.markers, it.serial);
+  io(it.id, it.name, it.samples, it.counts, it.failure, it.markers, it.serial, it.allocations);
 }
 void Members(auto& io, Is<Profile::Counter> auto& it) { io(it.unit, it.points); }
 void Members(auto& io, Is<Profile> auto& it) {
   io(it.program, it.process_id, it.clock, it.interval, it.start_time, it.duration, it.modules,
-     it.functions, it.frames, it.stacks, it.label_sets, it.threads, it.counters, it.script_sources);
+     it.functions, it.frames, it.stacks, it.label_sets, it.threads, it.counters, it.script_sources,
+     it.metric, it.allocation_interval, it.lost_allocations, it.types, it.earlier_frees);
 }
 
 using SharedText = std::shared_ptr<const std::string>;
@@ -111,6 +112,10 @@ bool IndexesAreSound(const Profile& profile) {
   for (const Profile::Thread& thread : profile.threads) {
     for (const Profile::Sample& sample : thread.samples) {
       sound &= within(sample.stack, profile.stacks) && within(sample.labels, profile.label_sets);
+    }
+    for (const Profile::Allocation& block : thread.allocations) {
+      sound &= within(block.stack, profile.stacks) && within(block.labels, profile.label_sets) &&
+               (block.type == TypeIndex::kNone || within(block.type, profile.types));
     }
     for (const Profile::Marker& marker : thread.markers) {
       sound &= (marker.stack == StackIndex::kNone || within(marker.stack, profile.stacks)) &&

@@ -7,6 +7,7 @@
 #include <array>
 #include <cctype>
 
+#include "codemap/internal/own_work.h"
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/platform/files.h"
 
@@ -65,6 +66,7 @@ Result<Format> FormatForPath(std::string_view path) {
 }
 
 Status Export(const Profile& profile, Format format, std::ostream& out) {
+  const hook_support::ScopedOwnWork own_work;
   const auto* writer = std::ranges::find(kWriters, format, &Writer::format);
   if (writer == kWriters.end()) return InvalidArgument("the format is unknown");
   const std::string bytes = writer->write(profile);
@@ -78,11 +80,13 @@ Status Export(const Profile& profile, Format format, std::ostream& out) {
 }
 
 Status CheckProfilePath(const std::string& path) {
+  const hook_support::ScopedOwnWork own_work;
   if (const Result<Format> format = FormatForPath(path); !format.ok()) return format.error();
   return internal::CheckReplaceable(path);
 }
 
 Status SaveProfile(const Profile& profile, const std::string& path) {
+  const hook_support::ScopedOwnWork own_work;
   const Result<Format> format = FormatForPath(path);
   if (!format.ok()) return format.error();
   return internal::ReplaceFile(

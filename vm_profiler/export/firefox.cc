@@ -1,6 +1,7 @@
 // The Firefox Profiler's processed format, which unlike its raw one can show inlined frames.
 #include <algorithm>
 
+#include "vm_profiler/export/firefox_allocations.h"
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
 #include "vm_profiler/export/json.h"
@@ -29,10 +30,6 @@ constexpr std::string_view kMarkerSchema = R"([{"name":"VM",
 "tableLabel":"{marker.data.detail}","chartLabel":"{marker.data.detail}",
 "fields":[{"key":"detail","label":"Detail","format":"string"},
 {"key":"labels","label":"Labels","format":"string"}]}])";
-
-double Milliseconds(std::chrono::nanoseconds time) {
-  return static_cast<double>(time.count()) / 1e6;
-}
 
 MaybeIndex UnlessZero(uint32_t number) { return number != 0 ? MaybeIndex(number) : std::nullopt; }
 
@@ -87,13 +84,6 @@ class FirefoxWriter {
   }
 
  private:
-  void Table(const char* name, const auto& rows, const auto& write_columns) {
-    json_.ObjectMember(name, [&] {
-      write_columns();
-      json_.Member("length", rows.size());
-    });
-  }
-
   void WriteMeta() {
     json_.Member("preprocessedProfileVersion", kFormatVersion);
     json_.Member("version", 34);
@@ -132,7 +122,7 @@ class FirefoxWriter {
     json_.Member("showMarkersInTimeline", true);
 
     const auto& samples = thread.samples;
-    Table("samples", samples, [&] {
+    json_.Table("samples", samples, [&] {
       json_.Column("stack", samples, [](const auto& sample) { return IndexOf(sample.stack); });
       json_.Column("time", samples, [](const auto& sample) { return Milliseconds(sample.time); });
       json_.Column("weight", samples,
@@ -142,7 +132,7 @@ class FirefoxWriter {
                    [](const auto& sample) { return sample.cpu_time.count(); });
     });
     const auto& markers = thread.markers;
-    Table("markers", markers, [&] {
+    json_.Table("markers", markers, [&] {
       json_.Column("name", markers,
                    [this](const auto& marker) { return strings_(NameOrAnonymous(marker.name)); });
       json_.Column("startTime", markers,
@@ -154,6 +144,7 @@ class FirefoxWriter {
       json_.ConstantColumn("category", markers, Category::kMarker);
       json_.Objects("data", markers, [&](const auto& marker) { WriteMarkerData(thread, marker); });
     });
+    WriteFirefoxAllocations(profile_, thread, json_);
   }
 
   void WriteMarkerData(const Profile::Thread& thread, const Profile::Marker& marker) {
@@ -186,7 +177,7 @@ class FirefoxWriter {
     json_.Member("category", "VM");
     json_.Member("pid", std::to_string(profile_.process_id));
     json_.Member("mainThreadIndex", main_thread_ - threads_.data());
-    Table("samples", changes, [&] {
+    json_.Table("samples", changes, [&] {
       json_.Column("time", changes, [](const auto& change) { return change.first; });
       json_.Column("count", changes, [](const auto& change) { return change.second; });
     });
@@ -208,7 +199,7 @@ class FirefoxWriter {
   }
 
   void WriteStacks() {
-    Table("stackTable", profile_.stacks, [this] {
+    json_.Table("stackTable", profile_.stacks, [this] {
       json_.Column("frame", profile_.stacks, &Profile::Stack::frame);
       json_.Column("prefix", profile_.stacks,
                    [](const auto& stack) { return IndexOf(stack.caller); });
@@ -217,7 +208,7 @@ class FirefoxWriter {
 
   void WriteFrames() {
     const auto& frames = profile_.frames;
-    Table("frameTable", frames, [&] {
+    json_.Table("frameTable", frames, [&] {
       json_.Column("func", frames, &Profile::Frame::function);
       json_.Column("category", frames, [this](const auto& frame) { return CategoryOf(frame); });
       json_.Column("subcategory", frames, [this](const auto& frame) {
@@ -264,7 +255,7 @@ class FirefoxWriter {
 
   void WriteFunctions() {
     const auto& functions = profile_.functions;
-    Table("funcTable", functions, [&] {
+    json_.Table("funcTable", functions, [&] {
       json_.Column("name", functions, [this](const auto& function) {
         return strings_(NameOrAnonymous(function.name));
       });
@@ -289,7 +280,7 @@ class FirefoxWriter {
 
   void WriteSymbols() {
     const auto& symbols = symbols_.values();
-    Table("nativeSymbols", symbols, [&] {
+    json_.Table("nativeSymbols", symbols, [&] {
       json_.Column("libIndex", symbols, [this](FunctionIndex function) {
         return std::min<size_t>(Raw(profile_[function].module), libraries_.size() - 1);
       });
@@ -306,7 +297,7 @@ class FirefoxWriter {
     constexpr int kLibrary = 1;
     constexpr int kScript = 5;
     const auto& resources = resources_.values();
-    Table("resourceTable", resources, [&] {
+    json_.Table("resourceTable", resources, [&] {
       json_.Column("name", resources, [this](const Resource& resource) {
         const auto& [module, file] = resource;
         return strings_(module != ModuleIndex::kNone ? std::string(FileName(profile_[module].path))
@@ -325,7 +316,7 @@ class FirefoxWriter {
 
   void WriteSources() {
     const auto& files = sources_.values();
-    Table("sources", files, [&] {
+    json_.Table("sources", files, [&] {
       json_.Column("filename", files, [this](const std::string& file) { return strings_(file); });
       json_.Column("content", files, [this](const std::string& file) {
         const auto source = profile_.script_sources.find(file);

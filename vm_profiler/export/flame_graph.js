@@ -3,10 +3,12 @@
 
 /**
  * @typedef {{name: string, file: string, line: number, kind: string, inlined: boolean}} Site
- * @typedef {{name: string, stacks: number[], weights: number[]}} Thread Weights are nanoseconds.
+ * @typedef {{name: string, isBytes: boolean, isDefault: boolean}} Metric
+ * @typedef {{stacks: number[], weights: number[]}} Weights In nanoseconds or bytes.
+ * @typedef {{name: string, byMetric: Weights[]}} Thread
  * @typedef {object} ProfileData
  * @property {string} program
- * @property {string} clock
+ * @property {Metric[]} metrics
  * @property {number[]} callers By stack: a lower index, or -1 at a root.
  * @property {number[]} lines By stack: the line of its leaf, or 0.
  * @property {number[]} siteOfStack
@@ -56,6 +58,7 @@ const viewport = element('main', HTMLElement);
 const canvas = element('canvas', HTMLCanvasElement);
 const tooltip = element('#tooltip', HTMLElement);
 const search = element('#search', HTMLInputElement);
+const metrics = element('#metrics', HTMLSelectElement);
 const threads = element('#threads', HTMLSelectElement);
 const inverted = element('#inverted', HTMLInputElement);
 const reset = element('#reset', HTMLButtonElement);
@@ -71,14 +74,14 @@ profile.callers.forEach((caller, stack) => {
 /** The call tree of some threads, from the roots or from the leaves. */
 class Tree {
   /**
-   * @param {Thread[]} shown
+   * @param {Weights[]} shown
    * @param {boolean} fromLeaves
    */
   constructor(shown, fromLeaves) {
     this.fromLeaves = fromLeaves;
     this.self = new Float64Array(profile.callers.length);
-    for (const thread of shown) {
-      thread.stacks.forEach((stack, i) => (this.self[stack] += thread.weights[i]));
+    for (const {stacks, weights} of shown) {
+      stacks.forEach((stack, i) => (this.self[stack] += weights[i]));
     }
     this.totals = this.self.slice();
     for (let stack = this.totals.length - 1; stack >= 0; --stack) {
@@ -141,6 +144,13 @@ let matches = [];
 /** @type {(weight: number) => string} */
 const asTime = (weight) => (weight >= 1e10 ? `${(weight / 1e9).toFixed(2)} s` : `${(weight / 1e6).toFixed(1)} ms`);
 /** @type {(weight: number) => string} */
+const asBytes = (weight) => {
+  const power = Math.min(Math.floor(Math.log2(Math.max(weight, 1)) / 10), 4);
+  return power === 0 ? `${weight} B` : `${(weight / 1024 ** power).toFixed(1)} ${'KMGT'[power - 1]}iB`;
+};
+/** @type {(weight: number) => string} */
+const asAmount = (weight) => (profile.metrics[metrics.selectedIndex].isBytes ? asBytes(weight) : asTime(weight));
+/** @type {(weight: number) => string} */
 const asShare = (weight) => `${((100 * weight) / (tree.root.total || 1)).toFixed(1)}%`;
 
 /** @type {(node: TreeNode) => string} */
@@ -151,9 +161,9 @@ const withoutScopeAndParameters = (name) => /(?:^|::)(~?\w+)[(<]/.exec(name.slic
 /** @returns {void} */
 function rebuild() {
   const shown = threads.value === 'all' ? profile.threads : [profile.threads[Number(threads.value)]];
-  tree = new Tree(shown, inverted.checked);
+  tree = new Tree(shown.map((thread) => thread.byMetric[metrics.selectedIndex]), inverted.checked);
   element('#total', HTMLElement).textContent =
-    tree.root.total > 0 ? `${asTime(tree.root.total)} of ${profile.clock} time` : 'No samples';
+    tree.root.total > 0 ? `${asAmount(tree.root.total)} of ${metrics.value}` : 'No samples';
   findMatches();
   viewport.scrollTop = 0;
   zoomTo(tree.root);
@@ -256,8 +266,8 @@ function nodeAt(event) {
  * @returns {string}
  */
 function describe(node) {
-  const time = `${asTime(node.total)} (${asShare(node.total)})`;
-  if (node.site < 0) return `${nameOfGroup(node)}\n${time}`;
+  const amount = `${asAmount(node.total)} (${asShare(node.total)})`;
+  if (node.site < 0) return `${nameOfGroup(node)}\n${amount}`;
   const site = profile.sites[node.site];
   /** @type {Map<number, number>} */
   const byLine = new Map();
@@ -272,7 +282,7 @@ function describe(node) {
     site.name.length > 1000 ? `${site.name.slice(0, 1000)}…` : site.name,
     site.file && (hottestLine ? `${site.file}:${hottestLine}` : site.file),
     site.kind !== 'note' && (site.inlined ? `${site.kind}, inlined` : site.kind),
-    tree.fromLeaves ? time : `${time}, self ${asTime(self)}`,
+    tree.fromLeaves ? amount : `${amount}, self ${asAmount(self)}`,
   ]
     .filter(Boolean)
     .join('\n');
@@ -297,8 +307,10 @@ function showTooltip(event) {
 
 document.title = `${profile.program}: flame graph`;
 element('#program', HTMLElement).textContent = profile.program;
+for (const {name, isDefault} of profile.metrics) metrics.add(new Option(name, name, isDefault, isDefault));
+metrics.hidden = profile.metrics.length === 1;
 profile.threads.forEach((thread, i) => {
-  if (thread.stacks.length > 0) threads.add(new Option(thread.name.slice(0, 100), String(i)));
+  if (thread.byMetric.some(({stacks}) => stacks.length > 0)) threads.add(new Option(thread.name.slice(0, 100), String(i)));
 });
 for (const [kind, color] of Object.entries(COLORS)) {
   const swatch = element('#legend', HTMLElement).appendChild(document.createElement('span'));
@@ -307,6 +319,7 @@ for (const [kind, color] of Object.entries(COLORS)) {
 }
 element('#legend', HTMLElement).append(' Paler boxes are inlined.');
 
+metrics.addEventListener('change', rebuild);
 threads.addEventListener('change', rebuild);
 inverted.addEventListener('change', rebuild);
 search.addEventListener('input', () => {

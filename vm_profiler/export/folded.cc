@@ -3,6 +3,7 @@
 
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/text.h"
+#include "vm_profiler/export/weights.h"
 
 namespace vmp::internal {
 namespace {
@@ -28,7 +29,7 @@ std::string ToFolded(const Profile& profile) {
 
   // Stacks that differ only in their lines become one.
   std::map<std::string, int64_t> lines;
-  const std::vector<int64_t> weights = WeightsByStack(profile);
+  const std::vector<int64_t> weights = WeightsByStack(profile, profile.metric);
   for (size_t stack = 0; stack < weights.size(); ++stack) {
     if (weights[stack] == 0) continue;
     std::string line;
@@ -39,9 +40,10 @@ std::string ToFolded(const Profile& profile) {
   }
 
   std::string out;
-  const int64_t interval = std::max<int64_t>(profile.interval.count(), 1);
+  const int64_t unit =
+      profile.metric == Profile::Metric::kTime ? std::max<int64_t>(profile.interval.count(), 1) : 1;
   for (const auto& [line, weight] : lines) {
-    if (const int64_t count = (weight + interval / 2) / interval; count > 0) {
+    if (const int64_t count = (weight + unit / 2) / unit; count > 0) {
       out.append(line).append(" ").append(std::to_string(count)).append("\n");
     }
   }

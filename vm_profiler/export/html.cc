@@ -3,6 +3,7 @@
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
 #include "vm_profiler/export/json.h"
+#include "vm_profiler/export/weights.h"
 
 namespace vmp::internal {
 
@@ -21,13 +22,36 @@ struct Site {
   auto operator<=>(const Site&) const = default;
 };
 
+struct ShownMetric {
+  Profile::Metric metric;
+  const char* name;
+};
+
+std::vector<ShownMetric> MetricsOf(const Profile& profile) {
+  using enum Profile::Metric;
+  std::vector<ShownMetric> metrics;
+  if (profile.clock != Clock::kNone || profile.allocation_interval == 0) {
+    metrics.push_back({kTime, profile.clock == Clock::kWall ? "wall time" : "CPU time"});
+  }
+  if (profile.allocation_interval != 0) {
+    metrics.push_back({kAllocatedBytes, "allocated memory"});
+    metrics.push_back({kLiveBytes, "live memory"});
+  }
+  return metrics;
+}
+
 std::string ProfileData(const Profile& profile) {
   Json json;
   Interner<Site> sites;
   const auto& stacks = profile.stacks;
+  const std::vector<ShownMetric> metrics = MetricsOf(profile);
   json.Object([&] {
     json.Member("program", profile.program);
-    json.Member("clock", profile.clock == Clock::kWall ? "wall" : "CPU");
+    json.Objects("metrics", metrics, [&](const ShownMetric& shown) {
+      json.Member("name", shown.name);
+      json.Member("isBytes", shown.metric != Profile::Metric::kTime);
+      json.Member("isDefault", shown.metric == profile.metric);
+    });
     json.Column("callers", stacks,
                 [](const auto& stack) { return static_cast<int32_t>(stack.caller); });
     json.Column("lines", stacks,
@@ -46,12 +70,15 @@ std::string ProfileData(const Profile& profile) {
       json.Member("inlined", site.inlined);
     });
     json.Objects("threads", profile.threads, [&](const Profile::Thread& thread) {
-      std::map<StackIndex, int64_t> weights;
-      for (const Profile::Sample& sample : thread.samples) weights[sample.stack] += sample.weight;
       json.Member("name",
                   NameOrAnonymous(thread.name) + " (" + std::to_string(Raw(thread.id)) + ')');
-      json.Column("stacks", weights, [](const auto& entry) { return entry.first; });
-      json.Column("weights", weights, [](const auto& entry) { return entry.second; });
+      json.Objects("byMetric", metrics, [&](const ShownMetric& shown) {
+        std::map<StackIndex, int64_t> weights;
+        ForEachWeight(thread, shown.metric,
+                      [&weights](StackIndex stack, int64_t weight) { weights[stack] += weight; });
+        json.Column("stacks", weights, [](const auto& entry) { return entry.first; });
+        json.Column("weights", weights, [](const auto& entry) { return entry.second; });
+      });
     });
   });
   return json.Finish();

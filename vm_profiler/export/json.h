@@ -45,6 +45,13 @@ class Json {
     Member(key,
            [&] { Array(items, [&](const auto& item) { Object([&] { write_members(item); }); }); });
   }
+  // An object of equally long columns, and their length.
+  void Table(const char* key, const auto& rows, const std::invocable auto& write_columns) {
+    ObjectMember(key, [&] {
+      write_columns();
+      Member("length", rows.size());
+    });
+  }
   // For a constant that is easier to read as JSON.
   void Literal(const char* key, std::string_view json) {
     writer_.Key(key);

@@ -5,12 +5,14 @@
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
 #include "vm_profiler/export/text.h"
+#include "vm_profiler/export/weights.h"
 #include "vm_profiler/native/module.h"
 
 namespace vmp::internal {
 namespace {
 
 using protozero::pbf_builder;
+using Metric = Profile::Metric;
 using Tag = protozero::pbf_tag_type;
 
 enum class ProfileField : Tag {
@@ -24,6 +26,7 @@ enum class ProfileField : Tag {
   kDurationNanos,
   kPeriodType,
   kPeriod,
+  kDefaultSampleType = 14,
 };
 enum class ValueTypeField : Tag { kType = 1, kUnit };
 enum class SampleField : Tag { kLocationIds = 1, kValues, kLabel };
@@ -55,15 +58,14 @@ class PprofWriter {
   explicit PprofWriter(const Profile& profile) : profile_(profile) { strings_(""); }
 
   std::string Write() && {
-    const char* time = profile_.clock == Clock::kWall ? "wall" : "cpu";
-    WriteValueType(ProfileField::kSampleType, "samples", "count");
-    WriteValueType(ProfileField::kSampleType, time, "nanoseconds");
-    WriteValueType(ProfileField::kPeriodType, time, "nanoseconds");
-    out_.add_int64(ProfileField::kPeriod, profile_.interval.count());
+    WriteSampleTypes();
     out_.add_int64(ProfileField::kTimeNanos,
                    std::chrono::nanoseconds(profile_.start_time.time_since_epoch()).count());
     out_.add_int64(ProfileField::kDurationNanos, profile_.duration.count());
-    for (const Profile::Thread& thread : profile_.threads) WriteSamples(thread);
+    for (const Profile::Thread& thread : profile_.threads) {
+      WriteSamples(thread);
+      WriteAllocations(thread);
+    }
     for (size_t i = 0; i < locations_.values().size(); ++i)
       WriteLocation(i + 1, locations_.values()[i]);
     for (size_t i = 0; i < profile_.functions.size(); ++i)
@@ -88,32 +90,95 @@ class PprofWriter {
     message.add_uint64(ValueTypeField::kUnit, String(unit));
   }
 
+  bool has_heap() const { return profile_.allocation_interval != 0; }
+  bool has_time() const { return profile_.clock != Clock::kNone || !has_heap(); }
+
+  void WriteSampleTypes() {
+    const char* time = profile_.clock == Clock::kWall ? "wall" : "cpu";
+    if (has_time()) {
+      WriteValueType(ProfileField::kSampleType, "samples", "count");
+      WriteValueType(ProfileField::kSampleType, time, "nanoseconds");
+      WriteValueType(ProfileField::kPeriodType, time, "nanoseconds");
+      out_.add_int64(ProfileField::kPeriod, profile_.interval.count());
+    } else {
+      WriteValueType(ProfileField::kPeriodType, "space", "bytes");
+      out_.add_uint64(ProfileField::kPeriod, profile_.allocation_interval);
+    }
+    if (!has_heap()) return;
+    WriteValueType(ProfileField::kSampleType, "alloc_objects", "count");
+    WriteValueType(ProfileField::kSampleType, "alloc_space", "bytes");
+    WriteValueType(ProfileField::kSampleType, "inuse_objects", "count");
+    WriteValueType(ProfileField::kSampleType, "inuse_space", "bytes");
+    const char* bytes = profile_.metric == Metric::kLiveBytes ? "inuse_space" : "alloc_space";
+    out_.add_uint64(ProfileField::kDefaultSampleType,
+                    String(profile_.metric == Metric::kTime && has_time() ? time : bytes));
+  }
+
+  // Each pair is a count and an amount.
+  struct Values {
+    std::array<int64_t, 2> time{};
+    std::array<int64_t, 4> heap{};  // Allocated, then live.
+  };
+
   void WriteSamples(const Profile::Thread& thread) {
-    std::map<std::pair<StackIndex, LabelSetIndex>, std::array<int64_t, 2>> totals;
+    std::map<std::pair<StackIndex, LabelSetIndex>, Values> totals;
     for (const Profile::Sample& sample : thread.samples) {
-      auto& [count, weight] = totals[{sample.stack, sample.labels}];
+      auto& [count, weight] = totals[{sample.stack, sample.labels}].time;
       if (sample.quality != Profile::Sample::Quality::kNoStack) ++count;
       weight += sample.weight;
     }
-    for (const auto& [key, values] : totals) {
-      const auto [stack, label_set] = key;
-      pbf_builder<SampleField> message(out_, ProfileField::kSample);
-      const std::vector<uint64_t> ids = LocationIds(stack);
-      message.add_packed_uint64(SampleField::kLocationIds, ids.begin(), ids.end());
-      message.add_packed_int64(SampleField::kValues, values.begin(), values.end());
+    for (const auto& [key, values] : totals)
+      WriteSample(thread, key.first, profile_[key.second], values);
+  }
 
-      // The embedder's labels win over these.
+  void WriteAllocations(const Profile::Thread& thread) {
+    struct Total {
+      double count = 0;
+      int64_t bytes = 0;
+    };
+    std::map<std::tuple<StackIndex, LabelSetIndex, Profile::Heap, TypeIndex>,
+             std::pair<Total, Total>>
+        totals;
+    for (const Profile::Allocation& block : thread.allocations) {
+      auto& [allocated, live] = totals[{block.stack, block.labels, block.heap, block.type}];
+      const auto add = [&block](Total& total) {
+        total = {total.count + block.count, total.bytes + block.estimated_bytes()};
+      };
+      if (CountsTowards(block, Metric::kAllocatedBytes)) add(allocated);
+      if (CountsTowards(block, Metric::kLiveBytes)) add(live);
+    }
+    for (const auto& [key, total] : totals) {
+      const auto [stack, label_set, heap, type] = key;
+      const auto [allocated, live] = total;
       Profile::LabelSet labels = profile_[label_set];
-      labels.emplace("thread", NameOrAnonymous(thread.name));
-      labels.emplace("thread_id", std::to_string(Raw(thread.id)));
-      const Profile::Frame& leaf = profile_[profile_[stack].frame];
-      if (profile_[leaf.function].kind != Profile::Function::Kind::kNote)
-        labels.emplace("tier", ToString(leaf.tier));
-      for (const auto& [name, value] : labels) {
-        pbf_builder<LabelField> label(message, SampleField::kLabel);
-        label.add_uint64(LabelField::kKey, String(name));
-        label.add_uint64(LabelField::kString, String(value));
-      }
+      labels.emplace("heap", heap == Profile::Heap::kNative ? "native" : "managed");
+      if (type != TypeIndex::kNone) labels.emplace("type", NameOrAnonymous(profile_[type]));
+      WriteSample(thread, stack, std::move(labels),
+                  {.heap = {std::llround(allocated.count), allocated.bytes,
+                            std::llround(live.count), live.bytes}});
+    }
+  }
+
+  // The embedder's labels win over ours.
+  void WriteSample(const Profile::Thread& thread, StackIndex stack, Profile::LabelSet labels,
+                   const Values& values) {
+    pbf_builder<SampleField> message(out_, ProfileField::kSample);
+    const std::vector<uint64_t> ids = LocationIds(stack);
+    message.add_packed_uint64(SampleField::kLocationIds, ids.begin(), ids.end());
+    std::vector<int64_t> row;
+    if (has_time()) std::ranges::copy(values.time, std::back_inserter(row));
+    if (has_heap()) std::ranges::copy(values.heap, std::back_inserter(row));
+    message.add_packed_int64(SampleField::kValues, row.begin(), row.end());
+
+    labels.emplace("thread", NameOrAnonymous(thread.name));
+    labels.emplace("thread_id", std::to_string(Raw(thread.id)));
+    const Profile::Frame& leaf = profile_[profile_[stack].frame];
+    if (profile_[leaf.function].kind != Profile::Function::Kind::kNote)
+      labels.emplace("tier", ToString(leaf.tier));
+    for (const auto& [name, value] : labels) {
+      pbf_builder<LabelField> label(message, SampleField::kLabel);
+      label.add_uint64(LabelField::kKey, String(name));
+      label.add_uint64(LabelField::kString, String(value));
     }
   }
 

@@ -53,13 +53,8 @@ std::string HexDigits(std::span<const uint8_t> bytes) {
   return digits;
 }
 
-std::vector<int64_t> WeightsByStack(const Profile& profile) {
-  std::vector<int64_t> weights(profile.stacks.size());
-  for (const Profile::Thread& thread : profile.threads) {
-    for (const Profile::Sample& sample : thread.samples)
-      weights[Raw(sample.stack)] += sample.weight;
-  }
-  return weights;
+std::string TypeName(const Profile& profile, const Profile::Allocation& block) {
+  return block.type != TypeIndex::kNone ? NameOrAnonymous(profile[block.type]) : "(native)";
 }
 
 }  // namespace vmp::internal

@@ -25,7 +25,7 @@ const std::string& FileOrModuleOf(const Profile& profile, const Profile::Functio
 // Such as "00ff".
 std::string HexDigits(std::span<const uint8_t> bytes);
 
-// The weight of each stack's own samples, by StackIndex, over all threads.
-std::vector<int64_t> WeightsByStack(const Profile& profile);
+// The type of a managed object, or "(native)".
+std::string TypeName(const Profile& profile, const Profile::Allocation& block);
 
 }  // namespace vmp::internal

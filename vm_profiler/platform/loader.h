@@ -37,6 +37,9 @@ LoaderCounts ForEachLoadedImage(const std::function<void(const LoadedImage&)>& v
 // Async-signal-safe. Always false before glibc 2.35.
 bool IsInLoadedImage(Address address);
 
+// The name of a sanitizer or heap tracker that has taken over malloc, or nothing.
+std::string_view FindMallocTracker();
+
 // The GNU build id among a segment's or a section's notes.
 std::span<const uint8_t> FindBuildId(std::span<const uint8_t> notes, size_t alignment);
 

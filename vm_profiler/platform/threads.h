@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <ctime>
@@ -32,7 +33,11 @@ struct OsThread {
   clockid_t cpu_clock{};
 };
 
-std::string ThisThreadName();
+// Tells apart threads that the system gave the same id. Async-signal-safe.
+uint64_t ThisThreadSerial();
+// Ends in NUL. Takes no lock, and allocates nothing.
+using SystemThreadName = std::array<char, 16>;
+SystemThreadName ThisThreadName();
 std::string ThisProgramName();
 int64_t ThisProcessId();
 
@@ -47,7 +52,7 @@ class ThreadExitHook {
   std::optional<pthread_key_t> key_;
 };
 
-// A thread of the profiler's own, which takes none of the host's signals.
+// A thread of the profiler's own, which takes none of the host's signals and is never sampled.
 class HelperThread {
  public:
   Status Start(const char* name, std::function<void()> body);

@@ -3,6 +3,7 @@
 #include <array>
 #include <csignal>
 
+#include "codemap/internal/own_work.h"
 #include "vm_profiler/platform/mapping.h"
 #include "vm_profiler/platform/threads.h"
 
@@ -48,10 +49,17 @@ std::string ThisProgramName() { return program_invocation_short_name; }
 
 int64_t ThisProcessId() { return getpid(); }
 
-std::string ThisThreadName() {
-  std::array<char, 16> name{};
+uint64_t ThisThreadSerial() {
+  static constinit std::atomic<uint64_t> count{0};
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local uint64_t serial = 0;
+  if (serial == 0) serial = ++count;
+  return serial;
+}
+
+SystemThreadName ThisThreadName() {
+  SystemThreadName name{};
   pthread_getname_np(pthread_self(), name.data(), name.size());
-  return name.data();
+  return name;
 }
 
 ThreadExitHook::ThreadExitHook(void (*on_exit)()) : on_exit_(on_exit) {
@@ -72,6 +80,7 @@ Status HelperThread::Start(const char* name, std::function<void()> body) {
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);  // The new thread inherits the mask.
   const auto run = [](void* self) -> void* {
+    ++hook_support::own_work_depth;  // For good.
     static_cast<HelperThread*>(self)->body_();
     return nullptr;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codemap/internal/own_work.h"
 #include "vm_profiler/profile/profile_merger.h"
 
 namespace vmp {
@@ -16,12 +17,14 @@ std::vector<FrameIndex> Profile::FramesOf(StackIndex stack) const {
 }
 
 Profile CutToLabel(const Profile& profile, std::string_view key, std::string_view value) {
+  const hook_support::ScopedOwnWork own_work;
   internal::ProfileMerger merger;
   merger.Add(profile, {.label = {{key, value}}});
   return std::move(merger).Finish();
 }
 
 Profile NameNativeCode(const Profile& profile) {
+  const hook_support::ScopedOwnWork own_work;
   internal::ProfileMerger merger;
   internal::Symbolizers symbolizers;
   merger.Add(profile, {.symbolizers = &symbolizers});

@@ -67,11 +67,43 @@ LabelSetIndex ProfileBuilder::AddLabelSet(const Profile::LabelSet& labels) {
   return Intern(label_sets_, labels, profile_.label_sets, labels);
 }
 
-Profile::Thread& ProfileBuilder::AddThread(ThreadId id, uint64_t serial, std::string_view name) {
+TypeIndex ProfileBuilder::AddType(const std::string& name) {
+  return Intern(types_, name, profile_.types, name);
+}
+
+Profile::Thread& ProfileBuilder::AddThread(ThreadId id, uint64_t serial,
+                                           std::optional<std::string_view> name) {
   Profile::Thread& thread = profile_.threads[Intern(threads_, {id, serial}, profile_.threads,
                                                     Profile::Thread{.id = id, .serial = serial})];
-  thread.name = name;
+  if (name) thread.name = *name;
   return thread;
+}
+
+void ProfileBuilder::AddAllocation(Profile::Thread& thread, const Profile::Allocation& allocation) {
+  if (live_.contains(allocation.id)) {
+    if (allocation.freed_at) AddFree({allocation.id, *allocation.freed_at});
+    return;
+  }
+  if (!allocation.freed_at) {
+    live_[allocation.id] = {static_cast<size_t>(&thread - profile_.threads.data()),
+                            thread.allocations.size()};
+  }
+  thread.allocations.push_back(allocation);
+}
+
+void ProfileBuilder::AddFree(Profile::Free free) {
+  const auto live = live_.extract(free.id);
+  if (live.empty()) {
+    profile_.earlier_frees.push_back(free);
+    return;
+  }
+  Profile::Allocation& allocation =
+      profile_.threads[live.mapped().thread].allocations[live.mapped().allocation];
+  allocation.freed_at = std::max(allocation.time, free.time);
+}
+
+void ProfileBuilder::FreeAll(std::chrono::nanoseconds time) {
+  while (!live_.empty()) AddFree({live_.begin()->first, time});
 }
 
 }  // namespace vmp::internal

@@ -24,8 +24,14 @@ class ProfileBuilder {
   StackIndex AddStack(StackIndex caller, FrameIndex frame);
   StackIndex AddStack(StackIndex caller, std::span<const FrameIndex> frames);
   LabelSetIndex AddLabelSet(const Profile::LabelSet& labels);
-  // Good until the next call.
-  Profile::Thread& AddThread(ThreadId id, uint64_t serial, std::string_view name);
+  TypeIndex AddType(const std::string& name);
+  // Good until the next call. With no name, the thread keeps the one that it has.
+  Profile::Thread& AddThread(ThreadId id, uint64_t serial, std::optional<std::string_view> name);
+
+  // For one of this profile's threads. A block that is here already, and live, is only updated.
+  void AddAllocation(Profile::Thread& thread, const Profile::Allocation& allocation);
+  void AddFree(Profile::Free free);
+  void FreeAll(std::chrono::nanoseconds time);
 
  private:
   Profile profile_;
@@ -35,6 +41,11 @@ class ProfileBuilder {
   std::unordered_map<uint64_t, StackIndex> stacks_;
   std::map<Profile::LabelSet, LabelSetIndex> label_sets_ = {{{}, LabelSetIndex::kEmpty}};
   std::map<std::pair<ThreadId, uint64_t>, size_t> threads_;
+  std::map<std::string, TypeIndex> types_;
+  struct Place {
+    size_t thread, allocation;
+  };
+  std::unordered_map<AllocationId, Place> live_;
 };
 
 }  // namespace vmp::internal

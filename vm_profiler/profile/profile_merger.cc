@@ -91,7 +91,7 @@ class StackCopier {
   std::vector<std::vector<FrameIndex>> frames_{from_.frames.size()};
 };
 
-// Copies the samples, markers and counters of one profile.
+// Copies the samples, markers, allocations and counters of one profile.
 class EventCopier {
  public:
   EventCopier(const Profile& from, ProfileBuilder& to, const ProfileMerger::Options& options)
@@ -104,7 +104,8 @@ class EventCopier {
   void CopyThread(const Profile::Thread& thread) {
     const auto has_label = [this](const auto& event) { return HasLabel(event.labels); };
     if (options_.label && std::ranges::none_of(thread.samples, has_label) &&
-        std::ranges::none_of(thread.markers, has_label)) {
+        std::ranges::none_of(thread.markers, has_label) &&
+        std::ranges::none_of(thread.allocations, has_label)) {
       return;
     }
     Profile::Thread& copy = to_.AddThread(thread.id, thread.serial, thread.name);
@@ -126,7 +127,25 @@ class EventCopier {
       if (marker.end) marker.end = Shifted(*marker.end);
       copy.markers.push_back(std::move(marker));
     }
+    for (Profile::Allocation block : thread.allocations) {
+      if (!Adopt(block, block.freed_at.value_or(from_.duration))) continue;
+      block.carried_over |= IsTooOld(block.time);
+      block.time = Shifted(block.time);
+      if (block.freed_at) block.freed_at = Shifted(*block.freed_at);
+      AddAllocation(copy, block);
+    }
   }
+
+  void CarryOverLiveBlocks(const Profile::Thread& thread) {
+    for (Profile::Allocation block : thread.allocations) {
+      if (block.freed_at || !Adopt(block, block.time)) continue;
+      block.carried_over = true;
+      block.time = {};
+      AddAllocation(to_.AddThread(thread.id, thread.serial, thread.name), block);
+    }
+  }
+
+  void CopyFree(Profile::Free free) { to_.AddFree({free.id, Shifted(free.time)}); }
 
   void CopyCounter(const std::string& name, const Profile::Counter& counter) {
     Profile::Counter& copy = to_.profile().counters[name];
@@ -150,7 +169,7 @@ class EventCopier {
 
   // Points an event at the new profile's tables, unless it is to be left out.
   bool Adopt(auto& event, nanoseconds time) {
-    if ((options_.since && time + shift_ < nanoseconds(0)) || !HasLabel(event.labels)) return false;
+    if (IsTooOld(time) || !HasLabel(event.labels)) return false;
     event.stack = stacks_.Copy(event.stack);
     std::optional<LabelSetIndex>& labels = label_sets_[Raw(event.labels)];
     if (!labels) labels = to_.AddLabelSet(from_[event.labels]);
@@ -158,6 +177,12 @@ class EventCopier {
     return true;
   }
 
+  void AddAllocation(Profile::Thread& thread, Profile::Allocation block) {
+    if (block.type != TypeIndex::kNone) block.type = to_.AddType(from_[block.type]);
+    to_.AddAllocation(thread, block);
+  }
+
+  bool IsTooOld(nanoseconds time) const { return options_.since && time + shift_ < nanoseconds(0); }
   nanoseconds Shifted(nanoseconds time) const { return std::max(time + shift_, nanoseconds(0)); }
 
   const Profile& from_;
@@ -179,12 +204,23 @@ void ProfileMerger::Add(const Profile& profile, const Options& options) {
   merged.process_id = profile.process_id;
   merged.clock = profile.clock;
   merged.interval = profile.interval;
+  merged.metric = profile.metric;
+  if (profile.allocation_interval != 0) merged.allocation_interval = profile.allocation_interval;
+  merged.lost_allocations += profile.lost_allocations;
   merged.duration =
       std::max(merged.duration, profile.start_time + profile.duration - merged.start_time);
 
   EventCopier copier(profile, builder_, options);
   for (const Profile::Thread& thread : profile.threads) copier.CopyThread(thread);
   for (const auto& [name, counter] : profile.counters) copier.CopyCounter(name, counter);
+  for (const Profile::Free free : profile.earlier_frees) copier.CopyFree(free);
+}
+
+void CarryOverLiveBlocks(const Profile& ended, ProfileBuilder& next) {
+  const ProfileMerger::Options everything;
+  EventCopier copier(ended, next, everything);
+  for (const Profile::Thread& thread : ended.threads) copier.CarryOverLiveBlocks(thread);
+  next.profile().allocation_interval = ended.allocation_interval;
 }
 
 }  // namespace vmp::internal

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "vm_profiler/alloc/switchboard.h"
 #include "vm_profiler/profile/profile_merger.h"
+#include "vm_profiler/sample/own_stack.h"
 
 namespace vmp::internal {
 namespace {
@@ -18,7 +20,7 @@ constexpr std::array<std::string_view, kStacklessCount> kStacklessNotes = {"kern
 
 }  // namespace
 
-Collector::Collector(ProcessCode& code, std::mutex& mutex, const ProfilerOptions& options)
+Collector::Collector(ProcessCode& code, ForkSafeMutex& mutex, const ProfilerOptions& options)
     : code_(code),
       options_(options),
       mutex_(mutex),
@@ -38,9 +40,26 @@ Status Collector::Start() {
 }
 
 void Collector::Stop() {
+  if (allocations_) switchboard::Disconnect();
   stopping_ = true;
   doorbell_.Ring();
   thread_.Join();
+}
+
+void Collector::AbandonAfterFork() {
+  if (allocations_.release() != nullptr) switchboard::AbandonAfterFork();
+}
+
+void Collector::SampleAllocations(const AllocationOptions& options) {
+  const std::lock_guard lock(mutex_);
+  if (!allocations_)
+    allocations_ = std::make_unique<AllocationSampler>(code_.map, doorbell_, options_.max_depth);
+  allocations_->Configure(options);
+  repeats_live_blocks_ = options.repeat_live_blocks;
+}
+
+void Collector::SetHeapsSampled(bool native, bool managed) {
+  if (allocations_) switchboard::Connect(*allocations_, native, managed);
 }
 
 Profile Collector::TakeWindow() {
@@ -59,7 +78,7 @@ Profile Collector::TakeWindow() {
   return std::move(merger).Finish();
 }
 
-// The next recording begins with the counters' levels.
+// The next recording begins with the counters' levels, and perhaps the live blocks.
 Profile Collector::EndRecording() {
   Profile ended =
       std::move(std::exchange(recording_, Recording(code_.map, code_.modules)).profile());
@@ -68,6 +87,11 @@ Profile Collector::EndRecording() {
   ended.duration = recording_began_ - began;
   for (const auto& [name, counter] : ended.counters) {
     recording_.profile().counters[name] = {counter.unit, {{{}, counter.points.back().value}}};
+  }
+  if (allocations_) {
+    ended.allocation_interval = allocations_->interval();
+    ended.lost_allocations = allocations_->TakeLostCount();
+    if (repeats_live_blocks_ && !stopping_) CarryOverLiveBlocks(ended, recording_);
   }
   return ended;
 }
@@ -117,23 +141,11 @@ void Collector::AddMarker(const ThreadIdentity& thread, const Marker& marker, Ad
   }
   added.labels = recording_.AddLabelSet(labels);
   if (marker.with_stack) {
-    constexpr size_t kOwnFrames = 8;
-    std::vector<Frame> frames(kOwnFrames + options_.max_depth);
-    const FramePoint here = ThisFramePoint();
-    Context context;
-    context.registers.set_pc(here.pc);
-    context.registers.Set(cpu::kStackPointer, here.sp);
-    context.registers.Set(cpu::kFramePointer, here.fp);
-    const WalkResult walk = Walk(CodeMap::Reader(code_.map), context, stacks, frames);
-    frames.resize(walk.frame_count);
-
-    // An interpreted frame comes just before the machine frame that runs it.
-    auto first = std::ranges::find(frames, caller, &Frame::address);
-    if (first == frames.end()) first = frames.begin();
-    while (first != frames.begin() && first[-1].kind == Frame::Kind::kInterpreted) --first;
+    std::vector<Frame> buffer(kOwnFrames + options_.max_depth);
+    const OwnWalk walk =
+        WalkFromCaller(CodeMap::Reader(code_.map), stacks, caller, buffer, options_.max_depth);
     frames_.clear();
-    ForEachSampledFrame({first, frames.end()},
-                        [this](SampledFrame frame) { frames_.push_back(frame); });
+    ForEachSampledFrame(walk.frames, [this](SampledFrame frame) { frames_.push_back(frame); });
     added.stack = recording_.AddWalk(frames_, walk.end);
   }
   ThreadOf(thread).markers.push_back(std::move(added));
@@ -152,8 +164,11 @@ void Collector::Collect() {
   std::vector<size_t> sizes;
   sizes.reserve(sources_.size());
   for (const Source& source : sources_) sizes.push_back(source.sampler->ring().readable_size());
+  HeapEvents heap_events = allocations_ ? allocations_->BeginPass() : HeapEvents(nullptr);
   for (const RegionId module : code_.modules.Refresh()) mistakable_modules_.insert(module);
+  if (allocations_) allocations_->OnLibrariesLoaded();
 
+  RecordHeapEvents(heap_events);
   auto size = sizes.begin();
   for (const Source& source : sources_) {
     Profile::Thread& thread = ThreadOf(source.thread);
@@ -171,20 +186,39 @@ void Collector::Drain(const Source& source, size_t size, Profile::Thread& thread
     SampleHeader header;
     Profile::LabelSet labels;
     size -= source.sampler->ring().Pop(header, frames_, labels);
-    const auto mistakable = std::ranges::find_if(frames_, [this](const SampledFrame& frame) {
-      return mistakable_modules_.contains(frame.region);
-    });
-    if (mistakable != frames_.end()) {
-      mistakable->region = RegionId::kNone;
-      frames_.erase(mistakable + 1, frames_.end());
-      header.end = WalkEnd::kUnknownCode;
-      header.complete = false;
-    }
-    thread.samples.push_back({SinceRecordingBegan(header.time), header.weight,
-                              recording_.AddWalk(frames_, header.end), header.metric,
+    const StackIndex stack = AddWalk(header.end, header.complete);
+    thread.samples.push_back({SinceRecordingBegan(header.time), header.weight, stack,
                               header.complete ? Quality::kComplete : Quality::kIncomplete,
                               header.end, recording_.AddLabelSet(labels), header.cpu_time});
   }
+}
+
+void Collector::RecordHeapEvents(HeapEvents& events) {
+  while (const MallocPtr<HeapEvent> event = events.Pop()) {
+    const nanoseconds time = SinceRecordingBegan(event->time);
+    if (event->kind == HeapEvent::Kind::kFree) {
+      heaps_.AddFree(*event, time, recording_);
+      continue;
+    }
+    auto& allocation = static_cast<AllocationEvent&>(*event);
+    frames_.assign(allocation.frames.begin(), allocation.frames.end());
+    const StackIndex stack = AddWalk(allocation.end, allocation.complete);
+    heaps_.AddAllocation(allocation, stack, time, recording_);
+  }
+}
+
+// Adds `frames_`, as far as the first one that may have been taken for an unloaded library.
+StackIndex Collector::AddWalk(WalkEnd& end, bool& complete) {
+  const auto mistakable = std::ranges::find_if(frames_, [this](const SampledFrame& frame) {
+    return mistakable_modules_.contains(frame.region);
+  });
+  if (mistakable != frames_.end()) {
+    mistakable->region = RegionId::kNone;
+    frames_.erase(mistakable + 1, frames_.end());
+    end = WalkEnd::kUnknownCode;
+    complete = false;
+  }
+  return recording_.AddWalk(frames_, end);
 }
 
 // Dated like the latest sample, since a newer one may be in the ring already.

@@ -8,6 +8,8 @@
 #include <set>
 #include <string>
 
+#include "vm_profiler/alloc/allocation_sampler.h"
+#include "vm_profiler/alloc/heap_recorder.h"
 #include "vm_profiler/native/process_code.h"
 #include "vm_profiler/platform/threads.h"
 #include "vm_profiler/profile/recording.h"
@@ -36,12 +38,18 @@ class Collector {
   };
 
   // `mutex` guards what the collector's thread shares with its callers.
-  Collector(ProcessCode& code, std::mutex& mutex, const ProfilerOptions& options);
+  Collector(ProcessCode& code, ForkSafeMutex& mutex, const ProfilerOptions& options);
 
   Status Start();
   void Stop();
+  // For the child of a fork, before destruction.
+  void AbandonAfterFork();
   // What was recorded since the last call, with native code unnamed.
   Profile TakeWindow();
+
+  void SampleAllocations(const AllocationOptions& options);
+  // Keeps the options, and the blocks that are being followed.
+  void SetHeapsSampled(bool native, bool managed);
 
   Source& AddThread(const ThreadIdentity& thread, const ThreadStacks& stacks);
   void RenameThread(Source& source, std::string name);
@@ -57,6 +65,8 @@ class Collector {
   // These need the mutex.
   void Collect();
   void Drain(const Source& source, size_t size, Profile::Thread& thread);
+  void RecordHeapEvents(HeapEvents& events);
+  StackIndex AddWalk(WalkEnd& end, bool& complete);
   void AddStacklessTime(const Source& source, Profile::Thread& thread);
   Profile EndRecording();
   void ForgetOldSegments();
@@ -72,13 +82,16 @@ class Collector {
   Doorbell doorbell_;
   std::atomic<bool> stopping_{false};
 
-  std::mutex& mutex_;
+  ForkSafeMutex& mutex_;
   CodeMap::NameKeeper names_;
   std::list<Source> sources_;
   std::set<RegionId> mistakable_modules_;
   std::vector<SampledFrame> frames_;
   nanoseconds recording_began_ = MonotonicTime();
   Recording recording_;
+  std::unique_ptr<AllocationSampler> allocations_;  // Null until they are first sampled.
+  HeapRecorder heaps_;
+  bool repeats_live_blocks_ = false;
   // A flight recorder ends its recording now and then, so that old stacks and names can be dropped.
   std::deque<Profile> segments_;
 };

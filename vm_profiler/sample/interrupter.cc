@@ -196,6 +196,7 @@ Result<Clock> ThreadInterrupter::Start(const InterruptOptions& options) {
     return InvalidArgument("the rate must be from " + std::to_string(kMinHz) + " to " +
                            std::to_string(kMaxHz) + " Hz, not " + std::to_string(options.hz));
   }
+  if (options.clock == Clock::kNone) return InvalidArgument("an interrupter needs a clock");
   if (options.clock > Clock::kWall) return InvalidArgument("the clock is unknown");
   InterruptOptions chosen = options;
   if (chosen.signal == 0) chosen.signal = internal::kDefaultSignal;
@@ -235,6 +236,8 @@ std::string_view ToString(Clock clock) {
       return "task clock";
     case Clock::kWall:
       return "wall clock";
+    case Clock::kNone:
+      return "no clock";
   }
   return "unknown clock";
 }

@@ -3,6 +3,7 @@
 #include <boost/intrusive/list.hpp>
 
 #include "codemap/internal/process.h"
+#include "vm_profiler/alloc/switchboard.h"
 #include "vm_profiler/native/process_code.h"
 #include "vm_profiler/sample/collector.h"
 
@@ -12,12 +13,6 @@ namespace {
 
 // Lets `vmp record` tell that a program has a copy of the profiler of its own.
 [[gnu::used, gnu::retain, gnu::section(".vm_profiler")]] const char kPresenceMark = 1;
-
-uint64_t ThisThreadSerial() {
-  static std::atomic<uint64_t> count{0};
-  thread_local const uint64_t serial = ++count;
-  return serial;
-}
 
 // Invariant: `source` changes only under the profiler's lock and while the thread is not armed, so
 // the listener's methods find it set and steady.
@@ -42,6 +37,7 @@ constinit thread_local RegisteredThread* this_thread = nullptr;
 Error NotRunning() { return {ErrorCode::kWrongState, "no profile is running"}; }
 
 Status CheckSizes(const ProfilerOptions& options) {
+  if (options.hz == 0 && options.clock == Clock::kNone) return InvalidArgument("hz is zero");
   if (options.keep_last.count() < 0) return InvalidArgument("keep_last is negative");
   if (options.max_depth == 0 || options.max_depth > kLargestMaxDepth) {
     return InvalidArgument("max_depth must be from 1 to " + std::to_string(kLargestMaxDepth));
@@ -50,6 +46,15 @@ Status CheckSizes(const ProfilerOptions& options) {
     return InvalidArgument("buffer_bytes must be at most " + std::to_string(kLargestBufferBytes));
   }
   return {};
+}
+
+Status CheckAllocationOptions(const AllocationOptions& options) {
+  if (options.interval == 0 || options.interval > kLargestAllocationInterval) {
+    return InvalidArgument("the allocation interval must be from 1 to " +
+                           std::to_string(kLargestAllocationInterval) + " bytes");
+  }
+  if (!options.native && !options.managed) return InvalidArgument("neither heap is to be sampled");
+  return options.native ? switchboard::CheckMallocIsHooked() : Status();
 }
 
 // Connects the registered threads, the interrupter and the current profile's collector.
@@ -71,7 +76,8 @@ class Profiler {
     }
     if (Status watched = exit_hook_.SetForThisThread(); !watched.ok()) return watched;
     this_thread = new RegisteredThread;
-    this_thread->identity.name = name.empty() ? ThisThreadName() : name;
+    this_thread->identity.name =
+        name.empty() ? std::string(ThisThreadName().data()) : std::string(name);
     threads_.push_back(*this_thread);
     if (collector_) Attach(*this_thread);
     Status registered = interrupter_.RegisterThisThread(*this_thread);
@@ -103,6 +109,7 @@ class Profiler {
     if (Status started = collector->Start(); !started.ok()) return started;
     collector_ = std::move(collector);
     options_ = options;
+    allocation_options_.reset();
     for (RegisteredThread& thread : threads_) Attach(thread);
     Status interrupting = Resume();
     if (!interrupting.ok()) EndSession();
@@ -118,7 +125,21 @@ class Profiler {
     return {};
   }
 
+  // With no options, stops.
+  Status SampleAllocations(const std::optional<AllocationOptions>& options) {
+    const std::lock_guard lock(mutex_);
+    if (!collector_) return NotRunning();
+    if (options) {
+      if (Status valid = CheckAllocationOptions(*options); !valid.ok()) return valid;
+      collector_->SampleAllocations(*options);
+    }
+    allocation_options_ = options;
+    UpdateHeapsSampled();
+    return {};
+  }
+
   Result<Profile> TakeWindow(bool stop) {
+    const hook_support::ScopedOwnWork own_work;
     std::unique_lock lock(mutex_);
     if (!collector_) return NotRunning();
     for (RegisteredThread& thread : threads_) ReportFailure(thread);
@@ -126,6 +147,7 @@ class Profiler {
     profile.program = ThisProgramName();
     profile.process_id = ThisProcessId();
     profile.clock = clock_;
+    if (clock_ == Clock::kNone) profile.metric = Profile::Metric::kAllocatedBytes;
     profile.interval = nanoseconds(std::chrono::seconds(1)) / options_.hz;
     for (const Profile::Function& function : profile.functions) {
       if (const auto source = sources_.find(function.file); source != sources_.end())
@@ -144,7 +166,7 @@ class Profiler {
     collector_->AddMarker(
         this_thread != nullptr
             ? this_thread->identity
-            : ThreadIdentity{ThisThreadId(), ThisThreadSerial(), ThisThreadName()},
+            : ThreadIdentity{ThisThreadId(), ThisThreadSerial(), ThisThreadName().data()},
         marker, caller);
   }
 
@@ -155,6 +177,7 @@ class Profiler {
   }
 
   void SetScriptSource(std::string_view file, std::string_view text) {
+    const hook_support::ScopedOwnWork own_work;
     auto copy = std::make_shared<const std::string>(text);
     const std::lock_guard lock(mutex_);
     if (text.empty()) {
@@ -166,10 +189,14 @@ class Profiler {
 
  private:
   Status Resume() {
-    const Result<Clock> clock = interrupter_.Start({options_.clock, options_.hz, options_.signal});
+    const Result<Clock> clock =
+        options_.clock == Clock::kNone
+            ? Clock::kNone
+            : interrupter_.Start({options_.clock, options_.hz, options_.signal});
     if (!clock.ok()) return clock.error();
     clock_ = clock.value();
     recording_ = true;
+    UpdateHeapsSampled();
     for (const auto& [name, level] : levels_)
       collector_->SetCounter(name, level.first, level.second);
     return {};
@@ -178,6 +205,15 @@ class Profiler {
   void Pause() {
     interrupter_.Stop();
     recording_ = false;
+    UpdateHeapsSampled();
+  }
+
+  void UpdateHeapsSampled() {
+    if (recording_ && allocation_options_) {
+      collector_->SetHeapsSampled(allocation_options_->native, allocation_options_->managed);
+    } else {
+      collector_->SetHeapsSampled(/*native=*/false, /*managed=*/false);
+    }
   }
 
   std::unique_ptr<Collector> EndSession() {
@@ -209,6 +245,7 @@ class Profiler {
 
   // The collector's thread is gone, and the interrupter has already stopped itself.
   void RepairChild() {
+    if (collector_) collector_->AbandonAfterFork();
     collector_.reset();
     recording_ = false;
     threads_.remove_and_dispose_if(
@@ -227,6 +264,7 @@ class Profiler {
   boost::intrusive::list<RegisteredThread> threads_;
   std::unique_ptr<Collector> collector_;  // Null unless a profile is running.
   ProfilerOptions options_;
+  std::optional<AllocationOptions> allocation_options_;  // None while they are off.
   Clock clock_ = Clock::kCpu;
   std::atomic<bool> recording_{false};  // Running and not paused. Changed under the lock.
   std::map<std::string, std::pair<int64_t, CounterUnit>> levels_;
@@ -260,6 +298,12 @@ Status ResumeProfiling() { return Profiler::Get().SetPaused(false); }
 Result<Profile> TakeSnapshot() { return Profiler::Get().TakeWindow(/*stop=*/false); }
 
 Result<Profile> StopProfiling() { return Profiler::Get().TakeWindow(/*stop=*/true); }
+
+Status StartAllocationSampling(const AllocationOptions& options) {
+  return Profiler::Get().SampleAllocations(options);
+}
+
+Status StopAllocationSampling() { return Profiler::Get().SampleAllocations(std::nullopt); }
 
 void internal::AddMarkerFrom(const Marker& marker, Address caller) {
   Profiler::Get().AddMarker(marker, caller);

@@ -17,7 +17,6 @@ struct SampleHeader {
   std::chrono::nanoseconds cpu_time{};
   uint32_t frame_count : 24 = 0;
   uint32_t label_cells : 8 = 0;
-  Profile::Metric metric = Profile::Metric::kTime;
   WalkEnd end = WalkEnd::kRoot;
   bool complete = false;
 };

@@ -1,19 +1,8 @@
 #include "vm_profiler/sample/thread_sampler.h"
 
-#include "vm_profiler/platform/loader.h"
+#include "vm_profiler/sample/own_stack.h"
 
 namespace vmp::internal {
-namespace {
-
-// Whether the walk met a library that was loaded since the collector last looked.
-bool MetNewLibrary(std::span<const Frame> frames) {
-  return std::ranges::any_of(frames, [](const Frame& frame) {
-    return frame.location.region == RegionId::kNone && frame.kind != Frame::Kind::kInterpreted &&
-           IsInLoadedImage(frame.address);
-  });
-}
-
-}  // namespace
 
 nanoseconds ThreadSampler::CpuTimeWithin(nanoseconds weight) {
   if (weights_are_cpu_time_) return weight;

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <vector>
+
+#include "vm_profiler/profile.h"
+
+namespace vmp::internal {
+
+inline bool CountsTowards(const Profile::Allocation& block, Profile::Metric metric) {
+  return metric == Profile::Metric::kLiveBytes
+             ? !block.freed_at
+             : metric == Profile::Metric::kAllocatedBytes && !block.carried_over;
+}
+
+// Calls `visit` with the stack and the weight of each of the thread's events that the metric
+// counts.
+void ForEachWeight(const Profile::Thread& thread, Profile::Metric metric, const auto& visit) {
+  if (metric == Profile::Metric::kTime) {
+    for (const Profile::Sample& sample : thread.samples) visit(sample.stack, sample.weight);
+  }
+  for (const Profile::Allocation& block : thread.allocations) {
+    if (CountsTowards(block, metric)) visit(block.stack, block.estimated_bytes());
+  }
+}
+
+// Each stack's own weight, by StackIndex, over all threads.
+inline std::vector<int64_t> WeightsByStack(const Profile& profile, Profile::Metric metric) {
+  std::vector<int64_t> weights(profile.stacks.size());
+  for (const Profile::Thread& thread : profile.threads) {
+    ForEachWeight(thread, metric,
+                  [&weights](StackIndex stack, int64_t weight) { weights[Raw(stack)] += weight; });
+  }
+  return weights;
+}
+
+}  // namespace vmp::internal

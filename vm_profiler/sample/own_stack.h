@@ -1,0 +1,26 @@
+// For walks that a thread takes of itself. Both functions are async-signal-safe.
+#pragma once
+
+#include <span>
+
+#include "vm_profiler/walk.h"
+
+namespace vmp::internal {
+
+// Room to leave in a buffer for the profiler's own frames.
+inline constexpr size_t kOwnFrames = 12;
+
+struct OwnWalk {
+  std::span<const Frame> frames;
+  WalkEnd end;
+  bool complete;
+};
+
+// Keeps up to `max_depth` frames, from the one that has the return address `caller`.
+OwnWalk WalkFromCaller(const CodeMap::Reader& code, const ThreadStacks& stacks, Address caller,
+                       std::span<Frame> buffer, size_t max_depth);
+
+// Whether a walk met a library that was loaded since the collector last looked.
+bool MetNewLibrary(std::span<const Frame> frames);
+
+}  // namespace vmp::internal
