@@ -5,7 +5,7 @@
 #include <regex>
 #include <sstream>
 
-#include "tests/support/command.h"
+#include "tests/support/installed_tree.h"
 
 namespace vmp::test {
 namespace {
@@ -13,46 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 using testing::HasSubstr;
 
-// Commands run in an empty directory, with the package's bin and `subject` on PATH. The package
-// lies under a name that LD_PRELOAD cannot hold.
-class Record : public testing::Test {
- protected:
-  static const std::string& Prefix() {
-    static const std::string prefix = [] {
-      const std::string path = NewDirectory() / "my tools";
-      RunCommand("mkdir '" + path +
-                 "'; tar -xf packaging/vm_profiler.tar --strip-components=1 -C '" + path + "'");
-      return path;
-    }();
-    return prefix;
-  }
-
-  CommandResult Run(const std::string& commands) {
-    return RunCommand("PATH=\"" + Prefix() + "/bin:$PWD/tests/cli:/usr/bin:/bin\" examples=\"" +
-                      Prefix() + "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " +
-                      directory.string() + '\n' + commands);
-  }
-
-  // The count of the folded stacks that hold `part`.
-  int64_t Count(const std::string& part, const std::string& file = "p.folded") const {
-    int64_t count = 0;
-    std::istringstream folded(ReadFile(directory / file));
-    for (std::string line; std::getline(folded, line);) {
-      if (line.find(part) != std::string::npos) count += std::stol(line.substr(line.rfind(' ')));
-    }
-    return count;
-  }
-
-  std::vector<std::string> Files() const {
-    std::vector<std::string> names;
-    for (const auto& file : fs::directory_iterator(directory))
-      names.push_back(file.path().filename());
-    std::ranges::sort(names);
-    return names;
-  }
-
-  const fs::path directory = NewDirectory();
-};
+using Record = InstalledTree;
 
 MATCHER_P(IsAbout, expected, "") { return arg > expected * 8 / 10 && arg < expected * 12 / 10; }
 

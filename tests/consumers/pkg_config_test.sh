@@ -14,6 +14,11 @@ for program in shared static; do
   expect_in "$program.folded" '^_start;.*;main;.*run \[interpreted\];spin \[optimized\];step \[inlined\] [0-9]+$'
 done
 
+read -ra hooks <<<"$(pkg-config --libs vm_profiler_malloc) -Wl,-rpath,$prefix/lib"
+cc "${cflags[@]}" "$sources/allocator.c" "${hooks[@]}" -o allocator
+./allocator >allocator.folded
+expect_in allocator.folded ';main 1002$'
+
 cc "${cflags[@]}" "$sources/loader.c" -o loader
 ./loader "$prefix/lib/libvm_profiler.so" loader.folded
 expect_in loader.folded ';main;Work [0-9]+$'

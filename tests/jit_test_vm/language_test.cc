@@ -22,6 +22,32 @@ std::string HotThen(const std::string& body, const std::string& arguments) {
          arguments + "));";
 }
 
+TEST(Language, ArraysSurviveCollectionsWhereverTheyAreHeld) {
+  const std::string box =
+      "fn box(n) { array(9); let a = array(1); set(a, 0, n); return a; }\n"
+      "fn churn() { gc(); let i = 0; while i < 9 { box(-1); i = i + 1; } return 0; }\n";
+  ExpectInEveryTier(box + R"(
+    let global = box(box(1));
+    fn in_frames(a) { let b = box(3); churn(); return get(a, 0) * 10 + get(b, 0); }
+    fn suspended(a) { let b = box(5); yield(0); churn(); return get(a, 0) * 10 + get(b, 0); }
+    fn resumer(c) { let a = box(6); churn(); return resume(c, 0) * 10 + get(a, 0); }
+    let c = coroutine(suspended);
+    resume(c, box(4));
+    print(in_frames(box(2)), resumer(c), get(get(global, 0), 0));)",
+                    "23 456 1\n");
+  ExpectInEveryTier(box + R"(
+    let all = array(3);
+    set(all, 0, box(3)); set(all, 1, box(1)); set(all, 2, box(2));
+    fn compare(a, b) { set(all, 0, 0); set(all, 2, 0); churn(); return get(a, 0) - get(b, 0); }
+    sort(all, compare);
+    print(get(get(all, 0), 0), get(get(all, 1), 0), get(get(all, 2), 0));)",
+                    "1 2 3\n");
+}
+
+TEST(Language, GarbageDoesNotCountAgainstTheAllowance) {
+  EXPECT_EQ(Output("let i = 0; while i < 1500 { array(100_000); i = i + 1; } print(i);"), "1500\n");
+}
+
 TEST(Language, Arithmetic) {
   ExpectInEveryTier(
       "print(1 + 2 * 3 - 4, (1 + 2) * 3, 10 - 3 - 2, -7 / 2, -7 % 2, 7 % -2, --1_000);",

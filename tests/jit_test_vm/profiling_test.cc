@@ -9,6 +9,7 @@
 #include "jit_test_vm/runtime/host.h"
 #include "tests/jit_test_vm/scripts.h"
 #include "tests/support/profile_queries.h"
+#include "vm_profiler/allocations.h"
 
 // Like a graphics driver's code: no unwind data, and junk in every callee-saved register.
 asm(R"(
@@ -276,6 +277,33 @@ TEST(Profiling, StartsAndStopsThousandsOfTimesWhileTheVmMovesBetweenThreads) {
     ASSERT_EQ(TallyOf(profile, {";libc.so.6;", ";start coroutine [stub];"}).samples, in_vm.samples);
     in_adaptor += TallyOf(profile, {";arguments adaptor [stub];"}).samples;
     in_exit += TallyOf(profile, {";exit [stub];"}).samples;
+  }
+}
+
+TEST(Profiling, ArraysAreFollowedThroughCollectionsInEveryTier) {
+  const std::string source = R"(let list = 0;
+    fn step() {
+      array(100);
+      let link = array(1); set(link, 0, list); list = link;
+    }
+    let i = 0; while i < 3000 { step(); i = i + 1; } gc();)";
+  for (const auto& [name, options] : Configurations()) {
+    const auto vm = Vm::Load("t.vm", source, options).value();
+    const Profile profile = ProfileOf({.name_native_code = false}, [&vm] {
+      vmp::StartAllocationSampling({.interval = 1, .native = false}).OrAbort();
+      vm->Run().OrAbort();
+    });
+    std::map<std::string, int> live;
+    for (const Profile::Allocation& block : profile.threads[0].allocations) {
+      ASSERT_TRUE(block.complete);
+      const std::string stack = vmp::test::StackText(profile, block.stack, /*lines=*/true);
+      live[stack.substr(stack.rfind(';', stack.size() - 2))] += block.freed_at ? 0 : 1;
+    }
+    // A stale word on the stack may keep the odd dead array.
+    EXPECT_THAT(live, testing::ElementsAre(testing::Pair(";step:3;", testing::Lt(5)),
+                                           testing::Pair(";step:4;", 3000)))
+        << name;
+    EXPECT_GE(std::ranges::count(profile.threads[0].markers, "Collect", &Profile::Marker::name), 2);
   }
 }
 

@@ -86,14 +86,36 @@ test('the VM marks its compilations and deoptimizations', () =>
     assert.ok(query(`marker stack ${deoptimized.handle}`).stack.frames.some((frame) => frame.name === 'twice'));
   }));
 
+const selfBytes = (query, strategy) =>
+  query(`thread samples --thread t-0 --strategy ${strategy}`).topFunctionsBySelf.filter((f) => f.selfSamples > 0);
+
+test('native and managed allocations, and what is retained', () =>
+  withProfile('heap.json.gz', (query) => {
+    const bytes = (strategy) => selfBytes(query, strategy).map((f) => [f.name, f.selfSamples]);
+    assert.deepEqual(bytes('js-allocations'), [['app.js!sum', 3072]]);
+    assert.deepEqual(bytes('native-allocations'), [['app.js!square', 9216], ['app.js!sum', 3072]]);
+    assert.deepEqual(bytes('native-retained-allocations'), [['app.js!sum', 3072], ['app.js!square', 1024]]);
+  }));
+
+test('the leaking script line is on top of retained memory', () =>
+  withProfile('leak.json.gz', (query) => {
+    assert.match(selfBytes(query, 'js-allocations')[0].name, /!render$/);
+    const [top] = selfBytes(query, 'native-retained-allocations');
+    query('thread select t-0');
+    const {lines} = query(`function annotate ${top.functionHandle} --strategy native-retained-allocations`).srcAnnotation;
+    assert.deepEqual(lines.filter((line) => line.selfSamples > 0).map((line) => line.sourceText), ['  let entry = array(30);  // Never dropped from the list.']);
+    assert.ok(query('counter list').counters.some((counter) => counter.label === 'Managed heap'));
+    assert.ok(query('thread markers --list').flatMarkers.some((marker) => marker.name === 'Collect' && marker.duration > 0));
+  }));
+
 // The loader accepts short columns and indexes that lead nowhere.
 test('every table is whole, and every index in range', () => {
-  for (const file of ['known', 'odd', 'empty', 'deoptimize']) {
+  for (const file of ['known', 'odd', 'empty', 'deoptimize', 'leak']) {
     const text = new TextDecoder('utf-8', {fatal: true}).decode(gunzipSync(readFileSync(`${file}.json.gz`)));
     const {shared, threads, libs, counters} = JSON.parse(text);
     const {stringArray, stackTable, frameTable, funcTable, resourceTable, nativeSymbols, sources} = shared;
     const tables = [stackTable, frameTable, funcTable, resourceTable, nativeSymbols, sources,
-      ...threads.flatMap((t) => [t.samples, t.markers]), ...counters.map((c) => c.samples)];
+      ...threads.flatMap((t) => [t.samples, t.markers, t.nativeAllocations ?? {}, t.jsAllocations ?? {}]), ...counters.map((c) => c.samples)];
     for (const table of tables) {
       for (const column of Object.values(table).filter(Array.isArray)) assert.equal(column.length, table.length);
     }

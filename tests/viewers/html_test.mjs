@@ -73,6 +73,15 @@ test('zoom, search, the inverted view and the thread filter', () =>
     assert.match(await graph.hover(1, 0.9), /^emit\ntoy.c:12\n/);
   }));
 
+test('the metric switch', () =>
+  withPage('heap', async (page, graph) => {
+    assert.equal(await page.textContent('#total'), '40.0 ms of CPU time');
+    await page.selectOption('#metrics', 'allocated memory');
+    assert.equal(await page.textContent('#total'), '11.0 KiB of allocated memory');
+    await page.selectOption('#metrics', 'live memory');
+    assert.equal(await graph.hover(3, 0.3), 'sum\napp.js:5\nbaseline\n3.0 KiB (75.0%), self 3.0 KiB');
+  }));
+
 test('any name stays text', () =>
   withPage('odd', async (page, graph) => {
     const attack = '</script><img src=x onerror=alert(1)><!--';

@@ -28,3 +28,16 @@ test('any name stays text', () => {
 });
 
 test('an empty profile opens', () => assert.match(pprof('-raw', 'empty.pb.gz'), /PeriodType: cpu nanoseconds/));
+
+test('the four heap sample types sit beside time', () => {
+  const total = (...flags) => /accounting for (\S+),/.exec(pprof('-top', ...flags, 'heap.pb.gz'))[1];
+  const types = ['alloc_objects', 'alloc_space', 'inuse_objects', 'inuse_space'];
+  assert.deepEqual(types.map((type) => total(`-sample_index=${type}`)), ['98', '11kB', '97', '4kB']);
+  assert.equal(total(), '40ms');
+  assert.equal(total('-sample_index=inuse_space', '-tagfocus=type=Array'), '3kB');
+});
+
+test('the leaking script line is on top of live bytes', () => {
+  assert.match(pprof('-top', '-lines', 'leak.pb.gz'), /Type: inuse_space[^]*cum%\n.* remember \S*leak.vm:14\b/);
+  assert.match(pprof('-top', '-lines', '-sample_index=alloc_space', 'leak.pb.gz'), /cum%\n.* render \S*leak.vm:8\b/);
+});

@@ -11,6 +11,8 @@ for example in tail_calls deoptimize; do
   jit_test_vm/jit_test_vm --hz 5000 --profile "$work/$example.json.gz" \
     "jit_test_vm/examples/$example.vm" >/dev/null 2>&1
 done
+jit_test_vm/jit_test_vm --alloc 64k --clock none --metric live-bytes --profile "$work/leak.json.gz" \
+  --profile "$work/leak.pb.gz" jit_test_vm/examples/leak.vm >/dev/null 2>&1
 ln -s "$(dirname "$(realpath "$2")")/node_modules" "$work/node_modules"
 cp "$3" "$work"
 cd "$work"

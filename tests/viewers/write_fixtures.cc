@@ -73,6 +73,24 @@ Fixture Known() {
   return it;
 }
 
+// The same, with 3 KiB of arrays that stay live, 8 KiB that do not, and 1 KiB from before.
+Fixture WithAllocations() {
+  Fixture it = Known();
+  Profile::Thread& thread = it.profile().threads[0];
+  const StackIndex sum = thread.samples.front().stack;
+  const StackIndex square = thread.samples.back().stack;
+  thread.allocations = {{.size = 1024, .stack = square, .carried_over = true},
+                        {.time = 1ms,
+                         .size = 32,
+                         .count = 96,
+                         .stack = sum,
+                         .type = it.AddType("Array"),
+                         .heap = Profile::Heap::kManaged},
+                        {.time = 2ms, .freed_at = 9ms, .size = 4096, .count = 2, .stack = square}};
+  it.profile().allocation_interval = 4096;
+  return it;
+}
+
 // One stack of 5 ms. Each name is also used for everything else that has one.
 Fixture OddNames() {
   const std::vector<std::string> names = {"a;b",
@@ -90,11 +108,14 @@ Fixture OddNames() {
   for (const std::string& name : names) {
     stack = it.Push(stack, Tier::kBaseline, {{{name, name, 1}, {2}}});
     thread.markers.push_back({name, name});
+    thread.allocations.push_back(
+        {.size = 1, .stack = stack, .type = it.AddType(name), .heap = Profile::Heap::kManaged});
     it.profile().counters[name].points = {{}};
     it.profile().script_sources[name] = std::make_shared<const std::string>(name);
     if (!name.empty()) labels[name.substr(0, 255)] = name.substr(0, 255);
   }
   it.profile().program = names[2];
+  it.profile().allocation_interval = 1;
   it.Sample(thread, stack, 5, labels);
   return it;
 }
@@ -122,6 +143,7 @@ Fixture Large() {
 int main(int argc, char** argv) {
   const std::filesystem::path directory = argc > 1 ? argv[1] : ".";
   Known().Save(directory / "known");
+  WithAllocations().Save(directory / "heap");
   OddNames().Save(directory / "odd");
   Fixture().Save(directory / "empty");
   Large().Save(directory / "large", {".html"});

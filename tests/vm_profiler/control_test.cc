@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "tests/support/workloads.h"
+#include "vm_profiler/allocations.h"
 #include "vm_profiler/profiler.h"
 
 namespace vmp::test {
@@ -25,13 +26,36 @@ void ExpectEveryInterruptAccountedFor(const Profile& profile) {
   }
 }
 
+void UseASharedHeap(std::mt19937& random) {
+  static std::array<int64_t, 64> heap;
+  const auto any_object = [&random] { return &heap[random() % heap.size()]; };
+  for (int i = 0; i < 200; ++i) {
+    ReportAllocation(any_object(), 8, "Word");
+    ReportMove(any_object(), any_object());
+    ReportFree(any_object());
+  }
+  ReportFreeRange({Address::Of(heap.data()), 100});
+}
+
+TEST(Control, NativeAllocationsStayOffAndSayWhy) {
+  StartProfiling().OrAbort();
+  const Status started = StartAllocationSampling();
+  EXPECT_EQ(StopProfiling()->allocation_interval, 0);
+  ASSERT_FALSE(started.ok());
+#ifdef __SANITIZE_THREAD__
+  EXPECT_TRUE(started.error().message.ends_with("ThreadSanitizer owns malloc"));
+#else
+  EXPECT_NE(started.error().message.find("not linked"), std::string::npos);
+#endif
+}
+
 TEST(Control, AnyThreadMayDoAnythingAtAnyTime) {
   std::atomic<int> profiles = 0;
   std::atomic<uint64_t> interrupts = 0;
   const auto act_at_random = [&](unsigned seed) {
     std::mt19937 random(seed);
     while (profiles < 40 || interrupts < 200) {
-      switch (random() % 8) {
+      switch (random() % 11) {
         case 0:
           (void)StartProfiling({static_cast<Clock>(random() % 4), 2000});
           break;
@@ -50,6 +74,7 @@ TEST(Control, AnyThreadMayDoAnythingAtAnyTime) {
         case 5:
           if (const Result<Profile> profile = StopProfiling(); profile.ok()) {
             ExpectEveryInterruptAccountedFor(profile.value());
+            EXPECT_TRUE(profile->earlier_frees.empty()) << "a free came before its allocation";
             ++profiles;
             for (const auto& thread : profile->threads) interrupts += thread.counts.interrupts;
           }
@@ -59,6 +84,15 @@ TEST(Control, AnyThreadMayDoAnythingAtAnyTime) {
             RegisterThisThread().OrAbort();
             SpinB(1);
           }).join();
+          break;
+        case 7:
+          (void)StartAllocationSampling({.interval = 1 + random() % 20, .native = false});
+          break;
+        case 8:
+          (void)StopAllocationSampling();
+          break;
+        case 9:
+          UseASharedHeap(random);
           break;
         default:
           SpinA(1);

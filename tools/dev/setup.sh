@@ -37,8 +37,8 @@ need_packages() {
 }
 
 need_libraries() {
-  local packages=(g++ libasmjit-dev libcli11-dev libdw-dev libgmock-dev libgtest-dev
-    libprotozero-dev libzydis-dev rapidjson-dev zlib1g-dev)
+  local packages=(g++ libasmjit-dev libbenchmark-dev libcli11-dev libdw-dev libgmock-dev
+    libgtest-dev libprotozero-dev libzydis-dev rapidjson-dev zlib1g-dev)
   # Debian's Boost versions conflict with each other, and any of them will do.
   [[ -e /usr/include/boost/lockfree/spsc_queue.hpp ]] || packages+=(libboost-dev)
   need_packages "${packages[@]}" "$@"
@@ -107,9 +107,10 @@ need_node() {
 }
 
 # A second compiler and linker for their unwind data, the tools that read our outputs or build
-# against the package, and real programs to profile.
+# against the package, and real programs and allocators to profile.
 need_test_tools() {
-  need_packages chromium clang-19 cmake git golang-go lld-19 make pkgconf python3 xz-utils
+  need_packages chromium clang-19 cmake git golang-go heaptrack libjemalloc2 libtcmalloc-minimal4 \
+    lld-19 make pkgconf python3 xz-utils
   need_node
 }
 

@@ -1,0 +1,44 @@
+#include "tests/support/installed_tree.h"
+
+#include <algorithm>
+#include <sstream>
+
+namespace vmp::test {
+
+namespace fs = std::filesystem;
+
+const std::string& InstalledTree::Prefix() {
+  static const std::string prefix = [] {
+    const std::string path = NewDirectory() / "my tools";
+    RunCommand("mkdir '" + path + "'; tar -xf packaging/vm_profiler.tar --strip-components=1 -C '" +
+               path + "'");
+    return path;
+  }();
+  return prefix;
+}
+
+CommandResult InstalledTree::Run(const std::string& commands) const {
+  return RunCommand("PATH=\"" + Prefix() +
+                    "/bin:$PWD/${TEST_BINARY%/*}:/usr/bin:/bin\" examples=\"" + Prefix() +
+                    "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " +
+                    directory.string() + '\n' + commands);
+}
+
+int64_t InstalledTree::Count(const std::string& part, const std::string& file) const {
+  int64_t count = 0;
+  std::istringstream folded(ReadFile(directory / file));
+  for (std::string line; std::getline(folded, line);) {
+    if (line.find(part) != std::string::npos) count += std::stol(line.substr(line.rfind(' ')));
+  }
+  return count;
+}
+
+std::vector<std::string> InstalledTree::Files() const {
+  std::vector<std::string> names;
+  for (const auto& file : fs::directory_iterator(directory))
+    names.push_back(file.path().filename());
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace vmp::test

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "tests/support/command.h"
+
+namespace vmp::test {
+
+// Commands run in an empty directory, with the package's bin and the test's own programs on PATH.
+// $tree is the checkout, and $examples the example scripts. The package lies under a name that
+// LD_PRELOAD cannot hold.
+class InstalledTree : public testing::Test {
+ protected:
+  static const std::string& Prefix();
+  CommandResult Run(const std::string& commands) const;
+  // The count of the folded stacks that hold `part`.
+  int64_t Count(const std::string& part, const std::string& file = "p.folded") const;
+  std::vector<std::string> Files() const;
+
+  const std::filesystem::path directory = NewDirectory();
+};
+
+}  // namespace vmp::test
