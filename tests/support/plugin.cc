@@ -12,11 +12,10 @@
 
 namespace {
 
-// The tests know the lines of this function and of its call. Each step waits for the last, since no
-// interrupt lands among instructions that retire together.
+// The tests know the lines of this function and of its call.
 #line 100
 [[gnu::always_inline]] inline void Pause() {
-  for (uint64_t i = 0, x = 3; i < 16; ++i) asm volatile("" : "+r"(x *= x));
+  for (int i = 0; i < 8; ++i) asm volatile("nop");
 }
 
 }  // namespace

@@ -70,7 +70,8 @@ TEST(NativeCode, LinesAndInlinedFramesComeFromDwarfOrASeparateDebugFile) {
     int found = 0;
     for (const Profile::Stack& stack : profile.stacks) {
       const Profile::Frame& frame = profile[stack.frame];
-      if (!profile[frame.function].name.starts_with("Pause")) continue;
+      // Clang gives it a namespace.
+      if (profile[frame.function].name.find("Pause") == std::string::npos) continue;
       const Profile::Frame& caller = profile[profile[stack.caller].frame];
       ++found;
       EXPECT_THAT(profile[frame.function].file, testing::EndsWith("tests/support/plugin.cc"));
