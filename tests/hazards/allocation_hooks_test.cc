@@ -68,6 +68,7 @@ TEST_F(AllocationHooks, AProgramsOwnOperatorsLeaveNoFalseLeak) {
   Record("live", "own_operators_program");
   EXPECT_EQ(Count(";main;operator new"), 1016);
   EXPECT_EQ(Count(";main "), 0);
+  EXPECT_EQ(Run("static_own_operators_program").out, "done\n");
 }
 
 TEST_F(AllocationHooks, LiveBlocksOutlastAWindowButNotAnExec) {

@@ -13,6 +13,8 @@ void operator delete(void* block) noexcept {
 
 int main() {
   operator delete(operator new(5000, std::nothrow));
+  operator delete(operator new(8), size_t{8});
+  operator delete[](operator new[](8));
   const char* leaked = new char[1000];
   std::puts("done");
   return leaked != nullptr ? 0 : 1;  // NOLINT(*NewDeleteLeaks)

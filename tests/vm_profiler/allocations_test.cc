@@ -321,6 +321,30 @@ TEST(Allocations, TheHostMayAllocateWhileItHoldsTheCLibrarysLocks) {
   EXPECT_THAT(Summarize(profile), HasSubstr("Lost allocation samples: "));
 }
 
+TEST(Allocations, ABlockIsWeighedByTheIntervalThatChoseIt) {
+  const std::jthread busy([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) std::free(SiteA(16));
+  });
+  const Profile profile = AllocationsOf({.interval = 1}, [] {
+    for (int i = 0; i < 100'000; ++i)
+      StartAllocationSampling({.interval = i % 2 == 0 ? kLargestAllocationInterval : 1, .seed = 1})
+          .OrAbort();
+  });
+  EXPECT_LT(TotalsAt(profile, "SiteA").bytes, 1e11);
+}
+
+TEST(Allocations, TheChildOfAnUnregisteredThreadGetsWholeStacks) {
+  std::jthread([] {
+    EXPECT_EQ(RunInChild([] {
+                return TotalsAt(AllocationsOf({.interval = 1}, [] { SiteA(7); }), "SiteA") ==
+                               Totals{1, 7, 7}
+                           ? 0
+                           : 1;
+              }),
+              0);
+  }).join();
+}
+
 TEST(Allocations, ErrnoIsKept) {
   AllocationsOf({.interval = 1}, [] {
     std::jthread([] {
@@ -374,7 +398,8 @@ TEST(Allocations, TheMetricPicksWhatFoldedOutputAndTheSummaryShow) {
 
 TEST(Allocations, MistakesAreRefused) {
   EXPECT_THAT(StartAllocationSampling(), FailsWith("no profile is running"));
-  StartProfiling().OrAbort();
+  StartProfiling({.keep_last = 1s}).OrAbort();
+  EXPECT_THAT(StartAllocationSampling({.repeat_live_blocks = false}), FailsWith("flight recorder"));
   EXPECT_THAT(StartAllocationSampling({.interval = 0}), FailsWith("interval must be from 1"));
   EXPECT_THAT(StartAllocationSampling({.native = false, .managed = false}), FailsWith("neither"));
   EXPECT_EQ(StopProfiling()->allocation_interval, 0);

@@ -74,7 +74,10 @@ void AllocationSampler::Configure(const AllocationOptions& options) {
 
 void AllocationSampler::OnAllocation(const NewBlock& block, hook_support::Generation generation,
                                      hook_support::Countdown& countdown) {
-  const ByteTrials trials(interval_);
+  // A thread keeps to one interval until it sees the next generation, or its weights would be
+  // wrong.
+  if (countdown.generation != generation) countdown.interval = interval_;
+  const ByteTrials trials(countdown.interval);
   if (countdown.generation != generation) {
     countdown.generation = generation;
     uint64_t seed = seed_;

@@ -50,6 +50,7 @@ struct Countdown {
 
   uint64_t bytes_to_skip = 0;
   uint64_t random_state = 0;
+  uint64_t interval = 0;  // What it was drawn with.
   Generation generation = Generation::kOff;
 };
 [[gnu::tls_model("initial-exec")]] extern constinit thread_local Countdown native_countdown;

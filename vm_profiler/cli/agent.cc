@@ -89,6 +89,8 @@ void* Serve(void*) try {
     if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
       Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
       if (window.ok()) {
+        if (kind == MessageKind::kLater && agent.execs_in_progress > 0)
+          kind = MessageKind::kBeforeExec;
         Send(std::exchange(kind, MessageKind::kLater), std::move(window).value(), sent);
       } else {
         going_on = false;  // The program has stopped the profile itself.

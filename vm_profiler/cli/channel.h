@@ -25,7 +25,7 @@ inline constexpr const char* kChannelVariable = "VMP_RECORD_CHANNEL";
 inline constexpr std::string_view kUnnamedThread = "\n";
 
 // A message is one of these bytes, and then an encoded profile.
-enum class MessageKind : char { kFirstOfProgram = 'f', kLater = 'l' };
+enum class MessageKind : char { kFirstOfProgram = 'f', kLater = 'l', kBeforeExec = 'x' };
 
 // How every agent is to sample.
 struct Settings {

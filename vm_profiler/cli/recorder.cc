@@ -80,6 +80,7 @@ void Recorder::Add(MessageKind kind, Profile message) {
       kind == MessageKind::kFirstOfProgram)
     window.FreeAll(window.profile().duration);
   process.window.Add(message);
+  process.left_by_exec = kind == MessageKind::kBeforeExec;
 }
 
 void Recorder::EndWindow(bool is_last) {
@@ -90,7 +91,8 @@ void Recorder::EndWindow(bool is_last) {
     Profile profile = std::exchange(process.window, {}).Finish();
     profile.process_id = id;
     profile.metric = metric_;
-    if (!is_last) internal::CarryOverLiveBlocks(profile, process.window.builder());
+    if (!is_last && !process.left_by_exec)
+      internal::CarryOverLiveBlocks(profile, process.window.builder());
     if (id == program_ || HasStacks(profile)) profiles.push_back(std::move(profile));
   }
   std::ranges::stable_partition(

@@ -34,6 +34,7 @@ class Recorder {
  private:
   struct Process {
     internal::ProfileMerger window;
+    bool left_by_exec = false;  // Until it is heard from again.
     std::map<ThreadId, std::string> thread_names;
     std::map<std::string, std::shared_ptr<const std::string>> sources;  // Each is sent only once.
   };

@@ -25,25 +25,53 @@ consteval OperatorIndex Find(std::string_view symbol) {
   return OperatorIndex{index};
 }
 
-// What the standard asks of the operators, for a program that has no others.
+constexpr bool IsForArrays(OperatorIndex index) { return kOperators[vmp::Raw(index)][3] == 'a'; }
+
+// What the standard asks of the operators, for a program that has no others. Each form calls a
+// simpler one, which the program may have replaced.
+template <bool kArray>
 struct Standard {
-  static void* New(size_t size, align_val_t alignment = align_val_t{alignof(std::max_align_t)}) {
-    const size_t boundary = std::max(static_cast<size_t>(alignment), sizeof(void*));
+  static void* Allocate(size_t size, size_t alignment) {
     void* block = nullptr;
-    while (posix_memalign(&block, boundary, std::max<size_t>(size, 1)) != 0) {
+    while (posix_memalign(&block, std::max(alignment, sizeof(void*)), std::max<size_t>(size, 1)) !=
+           0) {
       const std::new_handler handler = std::get_new_handler();
       if (handler == nullptr) throw std::bad_alloc();
       handler();
     }
     return block;
   }
-  static void* New(size_t size, align_val_t alignment, const nothrow_t&) try {
-    return New(size, alignment);
-  } catch (const std::bad_alloc&) {
+  static void* TryNew(auto... arguments) try {
+    return kArray ? ::operator new[](arguments...) : ::operator new(arguments...);
+  } catch (...) {
     return nullptr;
   }
-  static void* New(size_t size, const nothrow_t& tag) {
-    return New(size, align_val_t{alignof(std::max_align_t)}, tag);
+  static void* New(size_t size) {
+    return kArray ? ::operator new(size) : Allocate(size, alignof(std::max_align_t));
+  }
+  static void* New(size_t size, align_val_t alignment) {
+    return kArray ? ::operator new(size, alignment)
+                  : Allocate(size, static_cast<size_t>(alignment));
+  }
+  static void* New(size_t size, const nothrow_t&) { return TryNew(size); }
+  static void* New(size_t size, align_val_t alignment, const nothrow_t&) {
+    return TryNew(size, alignment);
+  }
+
+  static void DeletePlainly(auto... arguments) {
+    kArray ? ::operator delete[](arguments...) : ::operator delete(arguments...);
+  }
+  static void Delete(void* block) { kArray ? ::operator delete(block) : std::free(block); }
+  static void Delete(void* block, align_val_t alignment) {
+    kArray ? ::operator delete(block, alignment) : std::free(block);
+  }
+  static void Delete(void* block, size_t) { DeletePlainly(block); }
+  static void Delete(void* block, const nothrow_t&) { DeletePlainly(block); }
+  static void Delete(void* block, size_t, align_val_t alignment) {
+    DeletePlainly(block, alignment);
+  }
+  static void Delete(void* block, align_val_t alignment, const nothrow_t&) {
+    DeletePlainly(block, alignment);
   }
 };
 
@@ -66,7 +94,7 @@ template <OperatorIndex kIndex, typename... Rest>
 [[gnu::always_inline]] inline void* New(size_t size, Rest... rest) {
   constexpr bool kIsNothrow = (std::same_as<Rest, const nothrow_t&> || ...);
   auto* next = NextOperator<kIndex>(+[](size_t bytes, Rest... more) noexcept(kIsNothrow) {
-    return Standard::New(bytes, more...);
+    return Standard<IsForArrays(kIndex)>::New(bytes, more...);
   });
   if (IsWatched() && ProgramHasOwnOperators()) return next(size, rest...);
   return Allocate(size, next, size, rest...);
@@ -74,8 +102,10 @@ template <OperatorIndex kIndex, typename... Rest>
 
 template <OperatorIndex kIndex, typename... Rest>
 [[gnu::always_inline]] inline void Delete(void* block, Rest... rest) {
-  Free(NextOperator<kIndex>(+[](void* memory, Rest...) noexcept { std::free(memory); }), block,
-       rest...);
+  Free(NextOperator<kIndex>(+[](void* memory, Rest... more) noexcept {
+         Standard<IsForArrays(kIndex)>::Delete(memory, more...);
+       }),
+       block, rest...);
 }
 
 }  // namespace

@@ -78,16 +78,25 @@ FoundMapping FindMapping(Address address) {
   return found;
 }
 
-AddressRange BoundsFromMemoryMap() {
-  const bool is_main = gettid() == getpid();
-  // glibc keeps any other thread's descriptor at the top of its stack.
-  const Address top = is_main ? Address::Of(__libc_stack_end) : Address(pthread_self());
-  const auto [range, end_of_previous] = FindMapping(top);
-  if (range.size == 0) return {};
-  if (!is_main) return BoundsBelow(top, top - range.start);
+AddressRange MainThreadBounds() {
+  const auto [range, end_of_previous] = FindMapping(Address::Of(__libc_stack_end));
   rlimit limit{};
-  getrlimit(RLIMIT_STACK, &limit);
+  if (range.size == 0 || getrlimit(RLIMIT_STACK, &limit) != 0) return {};
   return BoundsBelow(range.end(), std::min<size_t>(range.end() - end_of_previous, limit.rlim_cur));
+}
+
+// glibc keeps any other thread's descriptor at the top of its stack.
+AddressRange OtherThreadBounds() {
+  const Address top(pthread_self());
+  const AddressRange range = FindMapping(top).range;
+  return range.size != 0 ? BoundsBelow(top, top - range.start) : range;
+}
+
+AddressRange BoundsFromMemoryMap() {
+  const AddressRange other = OtherThreadBounds();
+  // The child of a fork has the process's id, whichever thread it was.
+  const bool is_main = gettid() == getpid() && !other.Contains(internal::AddressInThisFrame());
+  return is_main ? MainThreadBounds() : other;
 }
 
 }  // namespace

@@ -193,6 +193,15 @@ class EventCopier {
   std::vector<std::optional<LabelSetIndex>> label_sets_{from_.label_sets.size()};
 };
 
+void CopySettings(const Profile& from, Profile& to) {
+  to.program = from.program;
+  to.process_id = from.process_id;
+  to.clock = from.clock;
+  to.interval = from.interval;
+  to.metric = from.metric;
+  if (from.allocation_interval != 0) to.allocation_interval = from.allocation_interval;
+}
+
 }  // namespace
 
 void ProfileMerger::Add(const Profile& profile, const Options& options) {
@@ -200,12 +209,7 @@ void ProfileMerger::Add(const Profile& profile, const Options& options) {
   if (std::exchange(empty_, false)) {
     merged.start_time = std::max(profile.start_time, options.since.value_or(profile.start_time));
   }
-  merged.program = profile.program;
-  merged.process_id = profile.process_id;
-  merged.clock = profile.clock;
-  merged.interval = profile.interval;
-  merged.metric = profile.metric;
-  if (profile.allocation_interval != 0) merged.allocation_interval = profile.allocation_interval;
+  CopySettings(profile, merged);
   merged.lost_allocations += profile.lost_allocations;
   merged.duration =
       std::max(merged.duration, profile.start_time + profile.duration - merged.start_time);
@@ -220,7 +224,8 @@ void CarryOverLiveBlocks(const Profile& ended, ProfileBuilder& next) {
   const ProfileMerger::Options everything;
   EventCopier copier(ended, next, everything);
   for (const Profile::Thread& thread : ended.threads) copier.CarryOverLiveBlocks(thread);
-  next.profile().allocation_interval = ended.allocation_interval;
+  CopySettings(ended, next.profile());
+  next.profile().start_time = ended.start_time + ended.duration;
 }
 
 }  // namespace vmp::internal

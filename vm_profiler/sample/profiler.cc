@@ -131,6 +131,9 @@ class Profiler {
     if (!collector_) return NotRunning();
     if (options) {
       if (Status valid = CheckAllocationOptions(*options); !valid.ok()) return valid;
+      if (options_.keep_last.count() > 0 && !options->repeat_live_blocks)
+        return InvalidArgument(
+            "a flight recorder needs repeat_live_blocks, or it would drop frees");
       collector_->SampleAllocations(*options);
     }
     allocation_options_ = options;
