@@ -30,7 +30,11 @@ class [[nodiscard]] Result {
 
   bool ok() const { return state_.index() == 0; }
   // Only for a failure.
-  const Error& error() const { return std::get<1>(state_); }
+  const Error& error() const {
+    const Error* error = std::get_if<1>(&state_);
+    if (error == nullptr) std::abort();
+    return *error;
+  }
 
   T& value() & { return *Checked(this); }
   const T& value() const& { return *Checked(this); }

@@ -110,7 +110,9 @@ struct UnwindRule {
 
   Cfa cfa;
   Location return_address;
-  // The caller's registers. Its stack pointer is the CFA unless it is given a location here.
+  // The caller's registers. Its stack pointer is the CFA unless it is given a location here. If it
+  // is undefined, the CFA is only a lower bound for it, and the caller needs a rule that does
+  // without it.
   std::array<Location, cpu::kRegisterCount> registers{};
   InterpreterSlots interpreter;
   // The caller was interrupted, so the "return address" is the exact instruction it resumes at.

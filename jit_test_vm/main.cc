@@ -28,16 +28,18 @@ struct CommandLine {
 
 // Returns the exit status if there is nothing to run.
 std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
-  const std::map<std::string, Tiers> tiers = {
-      {"interpreter", Tiers::kInterpreter}, {"jit", Tiers::kJit}, {"auto", Tiers::kAuto}};
-  std::string tier = "auto";
+  using vmp::cli::sampling_flags::AddChoice;
   bool frame_pointers = false;
 
   CLI::App app("Runs a script in the VM that vm_profiler is tested on.", "jit_test_vm");
   app.add_option("PROGRAM", line.program, "The script")->required();
-  app.add_option("--tier", tier, "Where functions run")
-      ->check(CLI::IsMember(tiers))
-      ->capture_default_str();
+  AddChoice(app, "--tier", line.vm.tiers,
+            {{"interpreter", Tiers::kInterpreter}, {"jit", Tiers::kJit}, {"auto", Tiers::kAuto}},
+            "Where functions run (auto)");
+  AddChoice(
+      app, "--rules", line.vm.rules,
+      {{"emitted", Rules::kEmitted}, {"inferred", Rules::kInferred}, {"corrupt", Rules::kCorrupt}},
+      "Where unwind rules come from (emitted)");
   const auto [clock, alloc, metric] = vmp::cli::sampling_flags::Add(
       app, line.profiler.clock, line.allocation_interval, line.metric);
   const std::array profiling = {
@@ -64,7 +66,6 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
     return app.exit(error) == 0 ? 0 : kExitUsage;
   }
 
-  line.vm.tiers = tiers.at(tier);
   line.profile =
       std::ranges::any_of(profiling, [](const CLI::Option* option) { return option->count() > 0; });
   if (frame_pointers) line.verifier.unwinder = vmp::VerifyOptions::Unwinder::kFramePointers;

@@ -14,6 +14,7 @@ namespace vmp {
 class Registers {
  public:
   Address pc() const { return pc_; }
+  // Only a lower bound, if Get does not know it.
   Address sp() const { return Address(values_[Raw(cpu::kStackPointer)]); }
   std::optional<Address> Get(Register reg) const {
     if ((known_ & Bit(reg)) == 0) return std::nullopt;
@@ -26,6 +27,7 @@ class Registers {
     values_[Raw(reg)] = value.value_or(Address()).value();
     known_ = value ? known_ | Bit(reg) : known_ & ~Bit(reg);
   }
+  void DoubtStackPointer() { known_ &= ~Bit(cpu::kStackPointer); }
   // Forgets the registers that a call does not preserve.
   void ForgetScratch() {
     uint64_t preserved = Bit(cpu::kStackPointer);

@@ -4,7 +4,7 @@
 #include <limits>
 
 #include "codemap/eh_frame/cfi_program.h"
-#include "codemap/eh_frame/records.h"
+#include "codemap/eh_frame/function.h"
 #include "codemap/internal/rule_check.h"
 
 namespace vmp {
@@ -81,6 +81,13 @@ class TableAssembler {
 };
 
 }  // namespace
+
+Result<UnwindTable> internal::ImportFunction(const Fde& fde) {
+  std::vector<Error> skipped;
+  TableAssembler assembler(fde.code, skipped);
+  assembler.AddFunction(fde);
+  return assembler.Finish();
+}
 
 Result<ImportedRules> ImportEhFrame(std::span<const uint8_t> section, Address section_address,
                                     AddressRange code, std::span<const PlacedRules> fallbacks) {

@@ -11,8 +11,10 @@ std::optional<PackedRule> PackedRule::Common(const UnwindRule& rule) {
   put(Raw(rule.cfa.base), kBaseAt, kBaseBits);
   put(rule.cfa.offset / kWordSize, kCfaAt, kCfaBits);
   put(-return_offset / kWordSize, kReturnAt, kReturnBits);
+  if (rule[cpu::kStackPointer].kind == Location::Kind::kUndefined) put(1, kLosesStackPointerAt, 1);
   for (size_t i = 0; i < cpu::kCalleeSaved.size(); ++i) {
     const Location saved = rule[cpu::kCalleeSaved[i]];
+    if (saved.kind == Location::Kind::kUndefined) put(kLost, kSlotsAt + i * kSlotBits, kSlotBits);
     if (saved.kind != Location::Kind::kAtCfa) continue;
     put((return_offset - saved.offset) / kWordSize, kSlotsAt + i * kSlotBits, kSlotBits);
   }
@@ -27,9 +29,11 @@ UnwindRule PackedRule::Unpack() const {
   for (size_t i = 0; i < cpu::kCalleeSaved.size(); ++i) {
     if (const int32_t words = words_below_return(i); words != 0) {
       rule.registers[Raw(cpu::kCalleeSaved[i])] =
-          Location::AtCfa(return_offset() - words * kWordSize);
+          words == kLost ? Location::Undefined()
+                         : Location::AtCfa(return_offset() - words * kWordSize);
     }
   }
+  if (loses_stack_pointer()) rule.registers[Raw(cpu::kStackPointer)] = Location::Undefined();
   return rule;
 }
 

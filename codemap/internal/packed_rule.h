@@ -12,7 +12,9 @@ namespace vmp::internal {
 //
 //   CFA            = base + cfa_offset
 //   return address = [CFA + return_offset]
-//   callee-saved i = [CFA + return_offset - words_below_return(i) * 8], or unchanged for 0 words
+//   callee-saved i = [CFA + return_offset - words_below_return(i) * 8], or unchanged for 0 words,
+//                    or undefined for kLost
+//   stack pointer  = CFA, or undefined if loses_stack_pointer()
 //
 // Any other rule is rare: it stands whole in its table, and the word holds its index.
 class PackedRule {
@@ -32,6 +34,8 @@ class PackedRule {
   constexpr int32_t words_below_return(size_t callee_saved_index) const {
     return Field(kSlotsAt + callee_saved_index * kSlotBits, kSlotBits);
   }
+  static constexpr int32_t kLost = 15;
+  constexpr bool loses_stack_pointer() const { return Field(kLosesStackPointerAt, 1) != 0; }
   constexpr bool saves_registers() const { return bits_ >> kSlotsAt != 0; }
   // Only for a common rule.
   UnwindRule Unpack() const;
@@ -47,7 +51,8 @@ class PackedRule {
   static constexpr size_t kBaseAt = kTagBits;
   static constexpr size_t kCfaAt = kBaseAt + kBaseBits;
   static constexpr size_t kReturnAt = kCfaAt + kCfaBits;
-  static constexpr size_t kSlotsAt = kReturnAt + kReturnBits;
+  static constexpr size_t kLosesStackPointerAt = kReturnAt + kReturnBits;
+  static constexpr size_t kSlotsAt = kLosesStackPointerAt + 1;
   static_assert(kSlotsAt + cpu::kCalleeSaved.size() * kSlotBits <= 64);
 
   constexpr explicit PackedRule(uint64_t bits) : bits_(bits) {}

@@ -1,5 +1,7 @@
 #include "codemap/internal/rule_check.h"
 
+#include <utility>
+
 namespace vmp::internal {
 namespace {
 
@@ -41,7 +43,7 @@ class RuleCheck {
   }
 
   const char* CheckExpression(int32_t id) const {
-    const bool known = id >= 0 && static_cast<size_t>(id) < expression_count_;
+    const bool known = id >= 0 && std::cmp_less(id, expression_count_);
     return known ? nullptr : "names an expression that was not added to this table";
   }
 

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "jit_test_vm/jit/other_rules.h"
 #include "vm_profiler/profiler.h"
 
 namespace jit_test_vm {
@@ -32,12 +33,15 @@ vmp::Result<Code*> CodeSpace::Install(std::unique_ptr<Code> code, EmittedCode em
   if (code->range.end() > pages_.range().end() || !Write(code->range, emitted.bytes.data()))
     return NoRoom();
 
-  observer_.OnEmitted(emitted.region, emitted.sequences);
+  options_.observer->OnEmitted(emitted.region, emitted.sequences);
   emitted.region.range = code->range;
+  if (const vmp::Status replaced = ReplaceRules(options_.rules, emitted.bytes, emitted.region);
+      !replaced.ok())
+    return replaced.error();
   const vmp::Result<vmp::RegionId> id = vmp::ProcessCodeMap().Add(std::move(emitted.region));
   if (!id.ok()) return id.error();
   code->region = id.value();
-  observer_.OnRegistered(code->region, code->range.size);
+  options_.observer->OnRegistered(code->region, code->range.size);
   return code_.insert(next, std::move(code))->get();
 }
 

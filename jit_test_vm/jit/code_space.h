@@ -33,7 +33,7 @@ class CodeSpace {
     size_t moved = 0;
   };
 
-  explicit CodeSpace(CodeObserver& observer) : observer_(observer) {}
+  explicit CodeSpace(const VmOptions& options) : options_(options) {}
   CodeSpace(const CodeSpace&) = delete;
   CodeSpace& operator=(const CodeSpace&) = delete;
   ~CodeSpace();
@@ -50,7 +50,7 @@ class CodeSpace {
  private:
   static bool Write(vmp::AddressRange to, const void* bytes);
 
-  CodeObserver& observer_;
+  const VmOptions& options_;
   Pages pages_;
   std::list<std::unique_ptr<Code>> code_;  // By address.
   Counts counts_;

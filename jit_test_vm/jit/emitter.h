@@ -23,6 +23,9 @@ inline constexpr x86::Gpq kCallersFp = x86::r11;
 inline constexpr vmp::layouts::LinkRegisters kLinks{vmp::Register::kRdx, vmp::Register::kR10,
                                                     vmp::Register::kR11};
 
+// The stub that is entered with those links loaded.
+inline constexpr const char* kPendingTailCallName = "pending tail call";
+
 constexpr int32_t Words(std::integral auto count) {
   return static_cast<int32_t>(count) * vmp::kWordSize;
 }

@@ -32,7 +32,7 @@ void Discard(Code& code) {
 
 }  // namespace
 
-Jit::Jit(Vm& vm) : vm_(vm), space_(*vm.options().observer) {}
+Jit::Jit(Vm& vm) : vm_(vm), space_(vm.options()) {}
 
 vmp::Result<std::unique_ptr<Jit>> Jit::Create(Vm& vm) {
   std::unique_ptr<Jit> jit(new Jit(vm));

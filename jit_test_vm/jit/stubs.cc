@@ -262,7 +262,7 @@ vmp::Result<Stubs> InstallStubs(CodeSpace& space) {
       installer.Install("arguments adaptor", [&](Emitter& a) { return_offset = EmitAdaptor(a); });
   stubs.adaptor_return = stubs.adaptor + vmp::Raw(return_offset);
   stubs.pending_tail_call =
-      installer.Install("pending tail call", [&](Emitter& a) { EmitPendingTailCall(a, stubs); });
+      installer.Install(kPendingTailCallName, [&](Emitter& a) { EmitPendingTailCall(a, stubs); });
   stubs.bridge = installer.Install("interpreter bridge", [&](Emitter& a) { EmitBridge(a, stubs); });
   Bind(stubs.start_coroutine, installer.Install("start coroutine", EmitStartCoroutine));
   Bind(stubs.switch_stacks, installer.Install("switch stacks", EmitSwitchStacks));

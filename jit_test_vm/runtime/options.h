@@ -29,6 +29,13 @@ enum class Tiers : uint8_t {
   kAuto,  // Functions start in the interpreter.
 };
 
+// Where the unwind rules of generated code come from.
+enum class Rules : uint8_t {
+  kEmitted,
+  kInferred,  // From the machine code, as for a VM that has none.
+  kCorrupt,   // Wrong at the start of each function, for a verifier to find.
+};
+
 struct VmOptions {
   Tiers tiers = Tiers::kAuto;
   int64_t calls_before_baseline = 20;
@@ -39,6 +46,7 @@ struct VmOptions {
   std::vector<HostFunction> host_functions;  // Beside the built-in ones.
   CodeObserver* observer = nullptr;
   std::string isolate = "main";  // Labels its samples, so that VMs can share threads.
+  Rules rules = Rules::kEmitted;
 };
 
 }  // namespace jit_test_vm

@@ -54,7 +54,7 @@ TEST_F(AllocationHooks, APreloadedAllocatorGetsEveryBlockBeforeOrAfterThem) {
   Record("alloc", "allocating_program tags", "$tagging");
   EXPECT_EQ(Count(";CheckTags"), 3000);
   // In front, it is its own requests that are seen, each with a header.
-  Record("alloc", "sh -c \"LD_PRELOAD=$tagging:\\$LD_PRELOAD exec allocating_program tags\"");
+  Record("alloc", R"(sh -c "LD_PRELOAD=$tagging:\$LD_PRELOAD exec allocating_program tags")");
   EXPECT_EQ(Count(";CheckTags"), 1000 + 2 * 1016);
 }
 

@@ -55,13 +55,15 @@ void* malloc(size_t size) {
 
 void free(void* block) {
   if (block == nullptr) return;
-  if (!HasTag(block)) return NextFree(block);  // From one of the aligned forms.
-  if (HeaderOf(block).size == kHandedOverSize && after_handing_over != nullptr) {
+  if (!HasTag(block)) {
+    NextFree(block);  // From one of the aligned forms.
+  } else if (HeaderOf(block).size == kHandedOverSize && after_handing_over != nullptr) {
     spare_block = block;
-    return after_handing_over.exchange(nullptr)();
+    after_handing_over.exchange(nullptr)();
+  } else {
+    HeaderOf(block).tag = 0;
+    NextFree(&HeaderOf(block));
   }
-  HeaderOf(block).tag = 0;
-  NextFree(&HeaderOf(block));
 }
 
 void* calloc(size_t count, size_t size) {
@@ -80,7 +82,7 @@ void* realloc(void* old, size_t size) {
 // The tail call leaves RTLD_NEXT relative to the caller.
 void* dlsym(void* library, const char* name) noexcept {
   static void* kept = nullptr;
-  kept = realloc(kept, 24);
+  if (void* grown = realloc(kept, 24)) kept = grown;
   free(calloc(1, 32));
   return RealDlsym()(library, name);
 }

@@ -39,11 +39,11 @@ run_lint() {
   bazel_files | xargs "${buildifier:?}" -mode=check -lint=warn || failed+=(buildifier)
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
   lint_javascript || failed+=(eslint/tsc)
-  files_matching '*.c' | xargs -I {} clang-tidy-19 --quiet {} -- -std=c99 -I. || failed+=(clang-tidy)
+  files_matching '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. || failed+=(clang-tidy)
   # Headers are checked through the files that include them. Clang takes libstdc++ 12's own
   # stable_sort for a use of a deprecated function.
   files_matching '*.cc' |
-    xargs -P "$(nproc)" -I {} clang-tidy-19 --quiet {} -- -std=c++20 -I. -DASMJIT_STATIC \
+    xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c++20 -I. -DASMJIT_STATIC \
       -fno-caret-diagnostics -Wno-deprecated-declarations || failed+=(clang-tidy)
   if [[ ${#failed[@]} -gt 0 ]]; then
     say "lint failed: ${failed[*]}"

@@ -114,9 +114,20 @@ need_test_tools() {
   need_node
 }
 
+# Debian 12's clang-tidy also checks the system's headers, which takes five times as long.
+need_clang_tidy() {
+  local prefix=$tool_directory/clang-tools-22
+  clang_tidy=$(command -v clang-tidy-22) || clang_tidy=$prefix/bin/clang-tidy
+  if [[ ! -x $clang_tidy ]] && ! conda_create "$prefix" clang-tools=22 clang-22; then
+    say "clang-tidy-22 is missing. Install it (https://apt.llvm.org), or micromamba."
+    exit 1
+  fi
+}
+
 need_lint_tools() {
   need_build_tools
-  need_packages clang-format-19 clang-tidy-19 git shellcheck
+  need_packages clang-format-19 git shellcheck
+  need_clang_tidy
   need_node
   if ! buildifier=$(command -v buildifier); then
     need_conda_tool buildifier

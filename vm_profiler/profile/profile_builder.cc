@@ -9,7 +9,7 @@ template <typename Indexes, typename Entry>
 auto Intern(Indexes& indexes, const typename Indexes::key_type& key, std::vector<Entry>& table,
             const Entry& entry) {
   const auto [found, is_new] =
-      indexes.try_emplace(key, static_cast<typename Indexes::mapped_type>(table.size()));
+      indexes.try_emplace(key, static_cast<Indexes::mapped_type>(table.size()));
   if (is_new) table.push_back(entry);
   return found->second;
 }

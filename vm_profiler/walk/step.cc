@@ -22,11 +22,14 @@ StepResult StepCommon(PackedRule rule, const StackMemory& memory, Registers& reg
 
   for (size_t i = 0; rule.saves_registers() && i < cpu::kCalleeSaved.size(); ++i) {
     if (const int32_t words = rule.words_below_return(i); words != 0) {
-      registers.Set(cpu::kCalleeSaved[i], memory.Read(Plus(return_slot, -words * kWordSize)));
+      registers.Set(cpu::kCalleeSaved[i], words == PackedRule::kLost
+                                              ? std::nullopt
+                                              : memory.Read(Plus(return_slot, -words * kWordSize)));
     }
   }
   registers.ForgetScratch();
   registers.Set(cpu::kStackPointer, cfa);
+  if (rule.loses_stack_pointer()) registers.DoubtStackPointer();
   registers.set_pc(*return_address);
   return {Outcome::kCaller};
 }
@@ -119,7 +122,11 @@ class FrameValues {
     registers.Set(static_cast<Register>(i), values.Find(rule.registers[i]));
   }
   const MaybeAddress return_address = values.Find(rule.return_address);
-  if (!values.cfa() || !return_address || !registers.Get(cpu::kStackPointer)) {
+  if (!values.cfa() || !return_address) return {Outcome::kFailed, bytecode};
+  if (rule[cpu::kStackPointer].kind == Location::Kind::kUndefined) {
+    registers.Set(cpu::kStackPointer, values.cfa());
+    registers.DoubtStackPointer();
+  } else if (!registers.Get(cpu::kStackPointer)) {
     return {Outcome::kFailed, bytecode};
   }
   registers.set_pc(*return_address);

@@ -1,0 +1,192 @@
+#include "codemap/infer/infer.h"
+
+#include <algorithm>
+
+#include "codemap/infer/frame_flow.h"
+#include "codemap/infer/frame_rules.h"
+#include "codemap/internal/own_work.h"
+#include "codemap/internal/rule_check.h"
+#include "codemap/layouts.h"
+
+namespace vmp {
+namespace {
+
+using infer::Block;
+using infer::BlockFrame;
+using infer::BlockIndex;
+using infer::Instruction;
+using MaybeRule = std::optional<UnwindRule>;
+
+// Whether a rule says more than a symbolic frame can, as for a signal frame or a stack's root.
+bool IsBeyondInference(const UnwindRule& rule) {
+  const auto is_computed = [](Location location) {
+    return location.kind == Location::Kind::kAtExpression ||
+           location.kind == Location::Kind::kExpressionValue;
+  };
+  return rule.signal_frame || rule.interpreter.present() ||
+         rule.cfa.kind == Cfa::Kind::kExpression ||
+         rule.return_address.kind == Location::Kind::kUndefined ||
+         is_computed(rule.return_address) ||
+         rule[cpu::kStackPointer].kind != Location::Kind::kUnchanged ||
+         std::ranges::any_of(rule.registers, is_computed);
+}
+
+Status CheckEntries(std::span<const InferOptions::Entry> entries, size_t code_size) {
+  for (const auto& [offset, rule] : entries) {
+    const auto wrong = [at = offset](const std::string& problem) {
+      return InvalidArgument("the entry at offset " + ToHex(Raw(at)) + ": " + problem);
+    };
+    if (Raw(offset) >= code_size) return wrong("it is past the end of the code");
+    if (const auto problem = internal::FindNonsense(rule, 0)) return wrong(*problem);
+    if (IsBeyondInference(rule))
+      return wrong("its rule may give only the CFA, the return address and saved registers");
+  }
+  return {};
+}
+
+// Turns the frames into rows, with the supplied rules in every gap.
+class TableWriter {
+ public:
+  explicit TableWriter(const UnwindTable& supplied) : supplied_(supplied) {}
+
+  void AddBlock(const Block& block, const BlockFrame& known) {
+    result_.instructions += block.instructions.size();
+    if (known.at_start == nullptr) {
+      for (const Instruction& instruction : block.instructions) AddUnsure(instruction.offset);
+      return;
+    }
+    if (!frame_ || *frame_ != *known.at_start || cfa_ != known.cfa) is_current_ = false;
+    infer::SymbolicFrame& frame = frame_.emplace(*known.at_start);
+    cfa_ = known.cfa;
+    const std::vector<UnwindRule> ending =
+        known.returns_elsewhere ? infer::RulesBeforeReturn(block) : std::vector<UnwindRule>();
+    for (const Instruction& instruction : block.instructions) {
+      if (const auto left = static_cast<size_t>(&block.last() - &instruction);
+          left < ending.size()) {
+        AddRow(instruction.offset, ending[left]);
+        continue;
+      }
+      if (!AddRowFor(frame, instruction.offset)) {
+        AddUnsure(instruction.offset);
+      } else if (supplied_.row_count() > 0) {
+        CheckSupplied(frame, instruction.offset);
+      }
+      if (frame.Execute(instruction)) is_current_ = false;
+    }
+    // A caller is looked up one byte before its return address, and has the state after the return.
+    const Instruction& last = block.last();
+    if (last.op != Instruction::Op::kCall || !frame.ReturnFromCall(last, known.popped_by_call))
+      return;
+    is_current_ = false;
+    if (!AddRowFor(frame, last.end() - 1)) AddRow(last.end() - 1, SuppliedAt(last.offset));
+  }
+
+  // For bytes that are not known to be code.
+  void AddHole(uint32_t offset, uint32_t end) {
+    if (supplied_.row_count() == 0) end = std::min(end, offset + 1);
+    for (; offset < end; ++offset) AddRow(offset, SuppliedAt(offset));
+  }
+
+  Result<InferredRules> Finish() && {
+    Result<UnwindTable> rules = builder_.Build();
+    if (!rules.ok()) return rules.error();
+    result_.rules = std::move(rules).value();
+    return std::move(result_);
+  }
+
+ private:
+  MaybeRule SuppliedAt(uint32_t offset) const { return supplied_.RuleAt(CodeOffset{offset}); }
+
+  void AddUnsure(uint32_t offset) {
+    ++result_.unsure_instructions;
+    AddRow(offset, SuppliedAt(offset));
+  }
+
+  void CheckSupplied(const infer::SymbolicFrame& frame, uint32_t offset) {
+    const MaybeRule supplied = SuppliedAt(offset);
+    if (supplied && !infer::Holds(*supplied, frame))
+      result_.corrected.push_back(CodeOffset{offset});
+  }
+
+  // Returns false if the frame has no rule.
+  bool AddRowFor(const infer::SymbolicFrame& frame, uint32_t offset) {
+    if (is_current_) return true;
+    const MaybeRule rule = infer::RuleFor(frame, cfa_);
+    if (!rule) return false;
+    AddRow(offset, rule);
+    is_current_ = rule == last_rule_;
+    return true;
+  }
+
+  // Of instructions that overlap, the first one wins.
+  void AddRow(uint32_t offset, const MaybeRule& rule) {
+    is_current_ = false;
+    if (last_start_ && (offset <= *last_start_ || rule == last_rule_)) return;
+    last_start_ = offset;
+    last_rule_ = rule;
+    if (rule && !internal::FindNonsense(*rule, 0)) {
+      builder_.Add(CodeOffset{offset}, *rule);
+    } else {
+      builder_.AddGap(CodeOffset{offset});
+    }
+  }
+
+  const UnwindTable& supplied_;
+  UnwindTableBuilder builder_;
+  std::optional<uint32_t> last_start_;
+  MaybeRule last_rule_;
+  std::optional<infer::SymbolicFrame> frame_;
+  infer::Value cfa_;
+  bool is_current_ = false;  // Whether the last row is the rule for those two.
+  InferredRules result_;
+};
+
+std::vector<infer::Entry> FindEntries(const infer::FlowGraph& graph, const InferOptions& options) {
+  std::vector<infer::Entry> entries;
+  std::vector<bool> is_entry(graph.blocks().size());
+  const auto add = [&](BlockIndex block, const UnwindRule& rule, bool is_stated) {
+    if (block == BlockIndex::kNone || is_entry[Raw(block)]) return;
+    is_entry[Raw(block)] = true;
+    entries.push_back({block, rule, is_stated});
+  };
+  for (const auto& [offset, rule] : options.entries) add(graph.BlockAt(Raw(offset)), rule, true);
+  if (options.entries.empty())
+    add(graph.BlockAt(0), options.supplied.RuleAt({}).value_or(layouts::AtEntry()), false);
+  for (const Block& block : graph.blocks()) {
+    if (block.is_called) add(graph.IndexOf(block), layouts::AtEntry(), false);
+  }
+  return entries;
+}
+
+}  // namespace
+
+Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
+                                 const InferOptions& options) {
+  const hook_support::ScopedOwnWork own_work;
+  if (code.empty() || code.size() > kLargestInferredCode)
+    return InvalidArgument("the code must be from 1 byte to 32 MiB long");
+  if (Status valid = CheckEntries(options.entries, code.size()); !valid.ok()) return valid.error();
+  for (size_t i = 0; i < options.supplied.row_count(); ++i) {
+    if (const MaybeRule rule = options.supplied.row(i).rule; rule && IsBeyondInference(*rule))
+      return InferredRules{options.supplied};
+  }
+
+  std::vector<uint32_t> offsets;
+  for (const InferOptions::Entry& entry : options.entries) offsets.push_back(Raw(entry.offset));
+  if (offsets.empty()) offsets = {0};
+  const infer::FlowGraph graph(code, address, offsets);
+  const infer::Frames frames =
+      infer::FollowFrames(graph, FindEntries(graph, options), options.callees_pop_arguments);
+
+  TableWriter table(options.supplied);
+  uint32_t covered = 0;
+  for (const Block& block : graph.blocks()) {
+    if (covered < block.offset() && !block.follows_padding) table.AddHole(covered, block.offset());
+    table.AddBlock(block, frames.by_block[Raw(graph.IndexOf(block))]);
+    covered = std::max(covered, block.last().end());
+  }
+  table.AddHole(covered, static_cast<uint32_t>(code.size()));
+  return std::move(table).Finish();
+}
+
+}  // namespace vmp

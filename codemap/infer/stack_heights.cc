@@ -1,0 +1,207 @@
+#include "codemap/infer/stack_heights.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace vmp::infer {
+namespace {
+
+using Op = Instruction::Op;
+
+// Unknowns, and the differences between them that are known: a union-find with distances.
+class Differences {
+ public:
+  struct Term {
+    uint32_t unknown = 0;
+    int64_t plus = 0;
+  };
+
+  explicit Differences(size_t count) : links_(count) {
+    for (uint32_t i = 0; i < count; ++i) links_[i].unknown = i;
+  }
+
+  std::optional<int64_t> Between(Term from, Term to) {
+    from = Resolve(from), to = Resolve(to);
+    return from.unknown == to.unknown ? std::optional(to.plus - from.plus) : std::nullopt;
+  }
+
+  // Returns `to - from`, which becomes `wanted` unless it was known.
+  int64_t Relate(Term from, Term to, int64_t wanted = 0) {
+    from = Resolve(from), to = Resolve(to);
+    if (from.unknown == to.unknown) return to.plus - from.plus;
+    const int64_t distance = from.plus + wanted - to.plus;
+    if (from.unknown < to.unknown) {
+      links_[to.unknown] = {from.unknown, distance};
+    } else {
+      links_[from.unknown] = {to.unknown, -distance};
+    }
+    return wanted;
+  }
+
+ private:
+  // Halves the path as it goes.
+  Term Resolve(Term term) {
+    while (links_[term.unknown].unknown != term.unknown) {
+      Term& link = links_[term.unknown];
+      link = {links_[link.unknown].unknown, link.plus + links_[link.unknown].plus};
+      term = {link.unknown, term.plus + link.plus};
+    }
+    return term;
+  }
+
+  std::vector<Term> links_;
+};
+
+using Term = Differences::Term;
+constexpr Term kZero;
+
+bool SavesRegister(const Instruction& instruction) {
+  return instruction.op == Op::kPush && instruction.from.kind == Operand::Kind::kRegister &&
+         IsCalleeSaved(instruction.from.reg);
+}
+
+class Solver {
+ public:
+  Solver(const FlowGraph& graph, std::span<const EntryHeight> entries, bool callees_pop)
+      : heights(graph.blocks().size()),
+        graph_(graph),
+        callees_pop_(callees_pop),
+        is_entry_(heights.size()),
+        differences_(1 + 2 * heights.size()) {
+    for (const auto& [block, height] : entries) {
+      is_entry_[Raw(block)] = true;
+      if (height) differences_.Relate(kZero, StartOf(block), *height);
+    }
+    ends_.reserve(heights.size());
+    for (const Block& block : graph.blocks()) ends_.push_back(FindEnd(block));
+    // From the most certain to the least.
+    for (const bool orphans : {false, true}) {
+      for (const auto add : {&Solver::AddJumps, &Solver::AddReturn, &Solver::AddCall,
+                             &Solver::AddCallBeforeTarget}) {
+        for (const Block& block : graph.blocks()) {
+          if (block.is_orphan == orphans) (this->*add)(block);
+        }
+      }
+    }
+    for (size_t i = 0; i < heights.size(); ++i) {
+      const auto height = differences_.Between(kZero, StartOf(static_cast<BlockIndex>(i)));
+      if (height && std::in_range<int32_t>(*height))
+        heights[i].at_start = static_cast<int32_t>(*height);
+    }
+  }
+
+  std::vector<BlockHeight> heights;
+  bool met_popping_callee = false;
+
+ private:
+  static Term StartOf(BlockIndex block) { return {1 + 2 * Raw(block)}; }
+  Term EndOf(const Block& block) const { return ends_[Raw(graph_.IndexOf(block))]; }
+
+  Term FindEnd(const Block& block) const {
+    const Term start = StartOf(graph_.IndexOf(block));
+    Term end = start;
+    for (const Instruction& instruction : block.instructions) {
+      const std::optional<int32_t> change = StackChangeOf(instruction);
+      end = change ? Term{end.unknown, end.plus + *change} : Term{start.unknown + 1};
+    }
+    return end;
+  }
+
+  // A jump to an entry may be a tail call, which can move the return address.
+  bool LeadsOn(BlockIndex next) const { return next != BlockIndex::kNone && !is_entry_[Raw(next)]; }
+
+  void AddJumps(const Block& block) {
+    for (const BlockIndex target : block.targets) {
+      if (LeadsOn(target)) differences_.Relate(EndOf(block), StartOf(target));
+    }
+    if (block.last().op != Op::kCall && LeadsOn(block.next))
+      differences_.Relate(EndOf(block), StartOf(block.next));
+  }
+
+  void AddReturn(const Block& block) {
+    const auto may_move_return_address = [](const Instruction& instruction) {
+      return instruction.op == Op::kPush ||
+             (instruction.op == Op::kMove && instruction.to.kind == Operand::Kind::kMemory &&
+              instruction.to.reg == cpu::kStackPointer);
+    };
+    if (block.last().op == Op::kReturn &&
+        std::ranges::none_of(block.instructions, may_move_return_address))
+      differences_.Relate(kZero, EndOf(block));
+  }
+
+  // What follows a call that never returns is padding, or is reached from elsewhere.
+  bool MayNotReturn(const Block& block) const {
+    const Block& next = graph_[block.next];
+    return next.is_target || next.instructions.front().op == Op::kNop;
+  }
+
+  void AddCall(const Block& block) {
+    if (block.last().op == Op::kCall && LeadsOn(block.next) && !MayNotReturn(block))
+      SettleCall(block);
+  }
+
+  void AddCallBeforeTarget(const Block& block) {
+    if (block.last().op == Op::kCall && LeadsOn(block.next) && MayNotReturn(block))
+      SettleCall(block);
+  }
+
+  void SettleCall(const Block& block) {
+    BlockHeight& height = heights[Raw(graph_.IndexOf(block))];
+    const int64_t expected = callees_pop_ ? ArgumentBytes(block) : 0;
+    const int64_t popped = differences_.Relate(EndOf(block), StartOf(block.next), expected);
+    const bool is_explained = popped == expected || (popped == ArgumentBytes(block) &&
+                                                     (callees_pop_ || !MayNotReturn(block)));
+    height.call_returns =
+        is_explained || (!MayNotReturn(block) && popped >= 0 && popped <= UINT16_MAX);
+    if (height.call_returns) height.popped_by_call = static_cast<int32_t>(popped);
+    met_popping_callee |= height.popped_by_call > 0 && !block.is_orphan;
+  }
+
+  // What was pushed just before a call or, if nothing was, what is taken again just after it.
+  int64_t ArgumentBytes(const Block& block) const {
+    const bool has_prologue = is_entry_[Raw(graph_.IndexOf(block))];
+    int64_t pushed = 0;
+    for (const Instruction& instruction : block.instructions) {
+      const bool builds_frame =
+          has_prologue && (SavesRegister(instruction) || instruction.to.Is(cpu::kFramePointer));
+      if (instruction.op == Op::kPush && !builds_frame) {
+        pushed += kWordSize;
+      } else if (builds_frame || StackChangeOf(instruction) != 0) {
+        pushed = 0;
+      }
+    }
+    for (const Instruction& instruction : graph_[block.next].instructions) {
+      const std::optional<int32_t> change = StackChangeOf(instruction);
+      if (change == 0) continue;
+      // The caller takes back what it pushed, so it was saving registers or calling C.
+      if (instruction.op == Op::kPop && pushed > 0) return 0;
+      if (instruction.op == Op::kAdd && change && pushed == 0)
+        return std::max<int64_t>(-int64_t{*change}, 0);
+      break;
+    }
+    return pushed;
+  }
+
+  const FlowGraph& graph_;
+  bool callees_pop_;
+  std::vector<bool> is_entry_;
+  Differences differences_;
+  std::vector<Term> ends_;
+};
+
+}  // namespace
+
+std::vector<BlockHeight> SolveHeights(const FlowGraph& graph, std::span<const EntryHeight> entries,
+                                      bool callees_pop_arguments) {
+  // Code that pops its own arguments has callees that do.
+  const auto pops = [](const Block& block) {
+    return !block.is_orphan && block.last().popped_bytes > 0;
+  };
+  if (!callees_pop_arguments && std::ranges::none_of(graph.blocks(), pops)) {
+    Solver solver(graph, entries, /*callees_pop=*/false);
+    if (!solver.met_popping_callee) return std::move(solver.heights);
+  }
+  return Solver(graph, entries, /*callees_pop=*/true).heights;
+}
+
+}  // namespace vmp::infer

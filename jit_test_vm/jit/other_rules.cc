@@ -1,0 +1,42 @@
+#include "jit_test_vm/jit/other_rules.h"
+
+#include "codemap/infer/infer.h"
+#include "jit_test_vm/jit/emitter.h"
+
+namespace jit_test_vm {
+namespace {
+
+vmp::Result<vmp::UnwindTable> Inferred(std::span<const uint8_t> code, const vmp::Region& region) {
+  vmp::InferOptions options;
+  // The one piece of code that is not entered as a function is.
+  if (region.function.name == kPendingTailCallName)
+    options.entries = {{{}, vmp::layouts::TailCallShuffle(kLinks, 0)[0]}};
+  const vmp::Result<vmp::InferredRules> inferred =
+      vmp::InferRules(code, region.range.start, options);
+  if (!inferred.ok()) return inferred.error();
+  return inferred->rules;
+}
+
+// The first two rows look for the return address a word too high.
+vmp::Result<vmp::UnwindTable> Corrupted(const vmp::Region& region) {
+  vmp::UnwindTableBuilder builder;
+  for (size_t i = 0; i < region.rules.row_count(); ++i) {
+    auto [start, rule] = region.rules.row(i);
+    if (rule && i < 2 && region.tier != vmp::Tier::kStub) rule->cfa.offset += vmp::kWordSize;
+    rule ? builder.Add(start, *rule) : builder.AddGap(start);
+  }
+  return builder.Build();
+}
+
+}  // namespace
+
+vmp::Status ReplaceRules(Rules kind, std::span<const uint8_t> code, vmp::Region& region) {
+  if (kind == Rules::kEmitted) return {};
+  vmp::Result<vmp::UnwindTable> rules =
+      kind == Rules::kInferred ? Inferred(code, region) : Corrupted(region);
+  if (!rules.ok()) return rules.error();
+  region.rules = std::move(rules).value();
+  return {};
+}
+
+}  // namespace jit_test_vm

@@ -1,0 +1,94 @@
+// Compares inferred rules with the compiler's, at every instruction of two real libraries.
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <map>
+
+#include "codemap/infer/infer.h"
+#include "codemap/layouts.h"
+#include "tests/support/compiled_functions.h"
+#include "vm_profiler/platform/instruction.h"
+
+namespace vmp::test {
+namespace {
+
+// Between a register's save and its first use, and after it is restored, both places are right.
+bool Agree(const UnwindRule& compilers, const UnwindRule& inferred) {
+  if (compilers.cfa != inferred.cfa || compilers.return_address != inferred.return_address ||
+      compilers[cpu::kStackPointer] != inferred[cpu::kStackPointer])
+    return false;
+  return std::ranges::all_of(cpu::kCalleeSaved, [&](Register reg) {
+    const auto is_spare_copy = [](Location a, Location b) {
+      return a == Location::Unchanged() && b.kind == Location::Kind::kAtCfa;
+    };
+    return compilers[reg] == inferred[reg] || is_spare_copy(compilers[reg], inferred[reg]) ||
+           is_spare_copy(inferred[reg], compilers[reg]);
+  });
+}
+
+struct Score {
+  void Add(const CompiledFunction& function) {
+    // A function's cold part is entered with its frame built. Nothing else is given away.
+    InferOptions options;
+    const std::optional<UnwindRule> first = function.rules.RuleAt({});
+    if (first && first != layouts::AtEntry()) options.entries = {{{}, *first}};
+    const auto inferred = InferRules(function.code, Address::Of(function.code.data()), options);
+
+    for (size_t offset = 0; offset < function.code.size();) {
+      const auto at = static_cast<CodeOffset>(offset);
+      offset += std::max<size_t>(1, internal::InstructionSize(function.code.subspan(offset)));
+      const std::optional<UnwindRule> expected = function.rules.RuleAt(at);
+      // The linker writes the PLT's rule, as an expression that cannot be compared by its form.
+      if (!expected || expected->cfa.kind == Cfa::Kind::kExpression) continue;
+      const std::optional<UnwindRule> actual =
+          inferred.ok() ? inferred->rules.RuleAt(at) : std::nullopt;
+      ++instructions;
+      if (actual && Agree(*expected, *actual)) continue;
+      ++(actual ? different : unsure);
+      auto& [count, example] = misses[function.file_address];
+      if (count++ == 0)
+        example = ToHex(function.file_address + Raw(at)) + ": " + ToString(*expected) + ", not " +
+                  (actual ? ToString(*actual) : "unsure");
+    }
+  }
+
+  std::string WorstFunctions() const {
+    std::multimap<int, std::string, std::greater<>> worst;
+    for (const auto& [address, miss] : misses) worst.insert(miss);
+    std::string text;
+    for (auto next = worst.begin(); next != worst.end() && text.size() < 1000; ++next)
+      text += std::to_string(next->first) + " from " + next->second + '\n';
+    return text;
+  }
+
+  int64_t instructions = 0, unsure = 0, different = 0;
+  std::map<uint64_t, std::pair<int, std::string>> misses;
+};
+
+TEST(InferLibraries, AgreesWithTheCompilerAt99PercentOfInstructions) {
+  for (const char* library : {"/libc.so", "/libstdc++.so"}) {
+    Score score;
+    for (const CompiledFunction& function : FunctionsOf(library)) score.Add(function);
+    std::cout << library << ": " << score.instructions << " instructions, " << score.unsure
+              << " unsure, " << score.different << " different\n";
+    EXPECT_GT(score.instructions, 100'000);
+    EXPECT_LE(score.unsure + score.different, score.instructions / 100) << score.WorstFunctions();
+  }
+}
+
+TEST(InferLibraries, RightRulesAreSeldomCorrected) {
+  size_t instructions = 0;
+  size_t corrected = 0;
+  for (const CompiledFunction& function : FunctionsOf("/libstdc++.so")) {
+    const InferredRules checked =
+        InferRules(function.code, Address::Of(function.code.data()), {.supplied = function.rules})
+            .value();
+    instructions += checked.instructions;
+    corrected += checked.corrected.size();
+  }
+  std::cout << corrected << " of " << instructions << " corrected\n";
+  EXPECT_LT(corrected, instructions / 1000);
+}
+
+}  // namespace
+}  // namespace vmp::test
