@@ -28,10 +28,10 @@ struct LocationDescription {
 
 // What code is where, and how to step out of it.
 //
-// Regions lie in four layers. An address takes its name, and separately its rule, from the first of
-// these that has one: overrides, regions, native modules, arenas. Adding or moving a region evicts
-// every region of the same layer that it overlaps, and a concurrent reader sees either the old
-// regions or the new one.
+// Regions lie in layers. An address takes its name, and separately its rule, from the first of
+// these that has one: overrides, regions, native modules, what other JITs announce, arenas. Adding
+// or moving a region evicts every region of the same layer that it overlaps, and a concurrent
+// reader sees either the old regions or the new one.
 //
 // Any thread may call any method. Only Reader is async-signal-safe. Each change costs O(log n).
 class CodeMap {

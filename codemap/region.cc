@@ -14,6 +14,8 @@ std::string_view ToString(Tier tier) {
       return "optimized";
     case Tier::kStub:
       return "stub";
+    case Tier::kJit:
+      return "jit";
   }
   return "unknown";
 }

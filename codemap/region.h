@@ -19,6 +19,7 @@ enum class Tier : uint8_t {
   kBaseline,
   kOptimized,
   kStub,  // Generated code that belongs to no script function: trampolines, adaptors, built-ins.
+  kJit,   // Generated code whose tier is not known, as from a perf map.
 };
 
 // Such as "baseline".

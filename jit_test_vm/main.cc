@@ -6,6 +6,7 @@
 #include "jit_test_vm/verify/verified_run.h"
 #include "vm_profiler/cli/sampling_flags.h"
 #include "vm_profiler/export.h"
+#include "vm_profiler/interop.h"
 #include "vm_profiler/profiler.h"
 
 namespace jit_test_vm {
@@ -17,6 +18,7 @@ constexpr int kExitUsage = 2;
 struct CommandLine {
   std::string program;
   VmOptions vm;
+  bool perf_map = false;
   bool profile = false;
   vmp::ProfilerOptions profiler;
   uint64_t allocation_interval = 0;  // Zero for none.
@@ -40,6 +42,7 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
       app, "--rules", line.vm.rules,
       {{"emitted", Rules::kEmitted}, {"inferred", Rules::kInferred}, {"corrupt", Rules::kCorrupt}},
       "Where unwind rules come from (emitted)");
+  app.add_flag("--perf-map", line.perf_map, "List generated code in /tmp/perf-PID.map, for perf");
   const auto [clock, alloc, metric] = vmp::cli::sampling_flags::Add(
       app, line.profiler.clock, line.allocation_interval, line.metric);
   const std::array profiling = {
@@ -123,7 +126,7 @@ bool RunProfiled(Vm& vm, const CommandLine& line) {
 
 bool Run(const CommandLine& line) {
   const vmp::Result<std::string> source = ReadScript(line.program);
-  if (!Succeeded(source)) return false;
+  if (!Succeeded(source) || (line.perf_map && !Succeeded(vmp::StartPerfMap()))) return false;
   if (line.verify) {
     const auto run = RunVerified(line.program, source.value(), line.vm, line.verifier);
     if (!Succeeded(run)) return false;

@@ -47,6 +47,7 @@ class Registers {
 struct Context {
   Registers registers;
   AddressRange signal_stack;  // The thread's alternate signal stack, if it has one.
+  void* ucontext = nullptr;   // What it was made from, if that was a signal.
 };
 
 // `ucontext` is the third argument of an SA_SIGINFO handler.

@@ -36,6 +36,8 @@ struct ProfilerOptions {
   std::chrono::nanoseconds keep_last{0};
   // Reading symbols can take seconds. Without this, call NameNativeCode on the profiles you keep.
   bool name_native_code = true;
+  // Follows the process's perf map or jitdump, for a JIT that does not register its code with us.
+  bool read_jit_listings = false;
 };
 
 // One profile runs at a time. The child of a fork has none running.

@@ -98,6 +98,24 @@ vmp_status vmp_rules_build(vmp_rules_builder* builder, vmp_rules** rules);
 vmp_status vmp_rules_from_eh_frame(const void* section, size_t section_size,
                                    uintptr_t section_address, uintptr_t code, size_t code_size,
                                    vmp_rules** rules);
+
+typedef struct {
+  uint32_t offset;
+  const vmp_rule* rule;
+} vmp_entry;
+
+typedef struct {
+  size_t size;
+  const vmp_entry* entries;
+  size_t entry_count;
+  int callees_pop_arguments;
+  const vmp_rules* supplied;
+} vmp_infer_options;
+
+/* From machine code (codemap/infer/infer.h). `options` and `unsure_instructions` may be NULL. */
+vmp_status vmp_infer_rules(const void* code, size_t code_size, uintptr_t address,
+                           const vmp_infer_options* options, vmp_rules** rules,
+                           size_t* unsure_instructions);
 void vmp_rules_free(vmp_rules* rules);
 
 /* ---- The code map (codemap/code_map.h). A NULL map is the process's. ---- */
@@ -105,7 +123,14 @@ void vmp_rules_free(vmp_rules* rules);
 typedef struct vmp_code_map vmp_code_map;
 typedef uint64_t vmp_region_id;
 
-typedef enum { VMP_BASELINE, VMP_OPTIMIZED, VMP_INTERPRETED, VMP_STUB, VMP_NATIVE } vmp_tier;
+typedef enum {
+  VMP_BASELINE,
+  VMP_OPTIMIZED,
+  VMP_INTERPRETED,
+  VMP_STUB,
+  VMP_NATIVE,
+  VMP_JIT
+} vmp_tier;
 
 typedef struct {
   const char* name;
@@ -307,6 +332,7 @@ typedef struct {
   size_t buffer_bytes;
   int64_t keep_last_ns;
   int leave_native_code_unnamed;
+  int read_jit_listings;
 } vmp_options;
 
 typedef struct vmp_profile vmp_profile;
@@ -373,6 +399,13 @@ void vmp_report_allocation(const void* object, size_t size, const char* type);
 void vmp_report_move(const void* from, const void* to);
 void vmp_report_object_freed(const void* object);
 void vmp_report_range_freed(const void* start, size_t size);
+
+/* ---- Standard JIT interfaces (vm_profiler/interop.h) ---- */
+
+vmp_status vmp_start_perf_map(void);
+void vmp_stop_perf_map(void);
+vmp_status vmp_register_eh_frame(const void* eh_frame);
+void vmp_deregister_eh_frame(const void* eh_frame);
 
 /* ---- The verifier (vm_profiler/verifier.h) ---- */
 

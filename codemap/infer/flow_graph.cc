@@ -25,7 +25,7 @@ class Explorer {
 
   Explorer(std::span<const uint8_t> code, Address address, std::span<const uint32_t> entries)
       : bytes(code.size()), code_(code), address_(address) {
-    found.reserve(code.size() / 4);
+    found.reserve(code.size() / 2);
     for (const uint32_t entry : entries) AddTarget(entry);
     Drain(/*is_certain=*/true);
     reached_count = found.size();
@@ -175,10 +175,9 @@ class Explorer {
 
 FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
                      std::span<const uint32_t> entries) {
-  const Explorer explorer(code, address, entries);
+  Explorer explorer(code, address, entries);
   const auto& bytes = explorer.bytes;
-  // Blocks point into the other two vectors, so neither may move.
-  instructions_.reserve(explorer.found.size());
+  instructions_ = std::move(explorer.found);
   blocks_.reserve(2 * explorer.run_count);  // The end of each run may split another.
   bool only_padding = true;
   uint32_t covered = 0;
@@ -188,16 +187,13 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
       only_padding &= start.is_padding || offset < covered;
       continue;
     }
-    const size_t first = instructions_.size();
-    for (Explorer::Byte byte = start;;) {
-      const Instruction& instruction =
-          instructions_.emplace_back(explorer.found[byte.instruction - 1]);
-      if (instruction.ends_block() || instruction.end() == bytes.size()) break;
-      byte = bytes[instruction.end()];
-      if (byte.starts_block) break;
-    }
-    covered = instructions_.back().end();
-    blocks_.push_back({.instructions = std::span(instructions_).subspan(first),
+    // A block is all or part of one run, and so its instructions were found one after another.
+    const auto first = instructions_.begin() + start.instruction - 1;
+    auto last = first;
+    while (!last->ends_block() && last->end() < bytes.size() && !bytes[last->end()].starts_block)
+      ++last;
+    covered = last->end();
+    blocks_.push_back({.instructions = {first, last + 1},
                        .is_target = start.is_target,
                        .is_called = start.is_called,
                        .follows_padding = std::exchange(only_padding, true),
@@ -206,7 +202,7 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
 
   size_t target_count = blocks_.size();
   for (const auto& [jump, cases] : explorer.cases) target_count += cases.size();
-  targets_.reserve(target_count);
+  targets_.reserve(target_count);  // Blocks point into it, so it may not move.
   for (Block& block : blocks_) {
     const Instruction& last = block.last();
     if (!last.ends_block() || last.op == Op::kCall || last.op == Op::kBranch) {

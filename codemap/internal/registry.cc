@@ -19,7 +19,7 @@ Status CheckRecord(const RegionRecord& record, const TableData* rules) {
   if (Status range = CheckRange({record.start, record.size}); !range.ok()) return range;
   const bool has_offsets = record.layer != Layer::kArena && record.alias_of == Address();
   if (has_offsets && record.size > kMaxOffset) return InvalidArgument("it is 4 GiB or larger");
-  if (record.tier > Tier::kStub) return InvalidArgument("its tier is unknown");
+  if (record.tier > Tier::kJit) return InvalidArgument("its tier is unknown");
   if (rules != nullptr) {
     if (record.tier == Tier::kInterpreted) return InvalidArgument("bytecode has no unwind rules");
     // A closing gap may start right at the end.
@@ -87,7 +87,8 @@ Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
   record->alias_of = alias_of;
   record->layer = layer;
   record->tier = region.tier;
-  record->names_code = layer != Layer::kOverride || !region.function.name.empty();
+  record->names_code =
+      layer == Layer::kOverride ? !region.function.name.empty() : layer != Layer::kEhFrame;
   record->replaces_interpreted_frame = region.replaces_interpreted_frame;
   record->start = region.range.start;
   record->source = {std::move(region.function), std::move(region.positions),
@@ -154,6 +155,25 @@ std::vector<RegionId> Registry::List(Layer layer) {
   return ids;
 }
 
+std::vector<RegionId> Registry::Overlapping(Layer layer, AddressRange range) {
+  const std::lock_guard lock(mutex_);
+  std::vector<RegionId> ids;
+  for (Address end = range.end();;) {
+    const RangeTree::Entry last = trees_[Raw(layer)].DraftFloor(end - 1);
+    if (last.region == nullptr || last.start + last.region->size <= range.start) return ids;
+    ids.push_back(last.region->id);
+    end = last.start;
+  }
+}
+
+void Registry::SetWatcher(Watcher watcher) {
+  const std::lock_guard lock(mutex_);
+  watcher_ = std::move(watcher);
+  for (const RegionRecord& record : by_id_) {
+    if (watcher_ && record.unlinked_in == Epoch::kNone) watcher_(record);
+  }
+}
+
 size_t Registry::distinct_table_count() {
   const std::lock_guard lock(mutex_);
   return tables_.size();
@@ -193,6 +213,7 @@ void Registry::Place(RegionRecord& record, Address start) {
   }
   tree.Insert({start, &record});
   record.start = start;
+  if (watcher_) watcher_(record);
   Publish(tree, evicted);
 }
 

@@ -18,7 +18,14 @@
 namespace vmp::internal {
 
 // In order of precedence.
-enum class Layer : uint8_t { kOverride, kRegion, kNative, kArena };
+enum class Layer : uint8_t {
+  kOverride,
+  kRegion,
+  kNative,
+  kEhFrame,  // Rules from __register_frame, which come with no names.
+  kListed,   // From a perf map or a jitdump.
+  kArena,
+};
 
 struct RegionRecord : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>>,
                       boost::intrusive::slist_base_hook<> {
@@ -73,7 +80,14 @@ class Registry {
   std::optional<LocationDescription> Describe(CodeLocation location);
   // The registered regions of one layer, oldest first.
   std::vector<RegionId> List(Layer layer);
+  // The regions that adding one there would evict.
+  std::vector<RegionId> Overlapping(Layer layer, AddressRange range);
   size_t distinct_table_count();
+
+  // It is called, under the lock, for each region that is there now, and then for each that is
+  // added or moved. It may not call the registry. An empty one ends the watch.
+  using Watcher = std::function<void(const RegionRecord&)>;
+  void SetWatcher(Watcher watcher);
 
   void AddHold(NameHold& hold);
   void AdvanceHold(NameHold& hold, Epoch to);
@@ -108,6 +122,7 @@ class Registry {
   boost::intrusive::list<NameHold> holds_;
   // One copy of each table, with the number of records that use it.
   std::unordered_map<ByContents::Table, size_t, ByContents, ByContents> tables_;
+  Watcher watcher_;
   ForkSafeMutex mutex_;
 };
 

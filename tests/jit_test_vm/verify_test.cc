@@ -134,7 +134,7 @@ TEST(VerifyVm, ExactAtEveryInstructionOfEveryKindOfSequence) {
     survey.Add(name, source, {}, full_run ? 100'000 : 20'000);
     survey.Add(name, source, eager, full_run ? 100'000 : 20'000);
   }
-  for (unsigned seed = 0; seed < (full_run ? 100 : 8); ++seed) {
+  for (unsigned seed = 0; seed < (full_run ? 100U : 8U); ++seed) {
     survey.Add("seed " + std::to_string(seed), RandomProgram(seed), RandomOptions(seed),
                UINT64_MAX);
   }
@@ -239,7 +239,7 @@ TEST(VerifyVm, ShiftingTheReturnAddressOfAnyReachedRowNamesThatRow) {
   for (const auto& [which, step] : first_use) {
     const auto [code, row] = which;
     Recorder recorder;
-    recorder.damage = [code, row](size_t index, vmp::Region& region) {
+    recorder.damage = [code, row](size_t index, vmp::Region& region) {  // NOLINT(*-type-traits)
       if (index == code) region.rules = WithReturnAddressShifted(region.rules, row);
     };
     const vmp::VerifyReport report =
@@ -256,6 +256,30 @@ TEST(VerifyVm, ShiftingTheReturnAddressOfAnyReachedRowNamesThatRow) {
         << report;
   }
   std::cout << "named each of " << first_use.size() << " rows\n";
+}
+
+TEST(VerifyVm, InferredRulesAreExactAt99Point9Percent) {
+  uint64_t steps = 0;
+  uint64_t exact_steps = 0;
+  std::ostringstream faults;
+  const auto add = [&](std::string_view source, VmOptions options, uint64_t max_steps) {
+    Recorder recorder;
+    options.rules = Rules::kInferred;
+    const vmp::VerifyReport report =
+        Verified(source, options, recorder, {.max_steps = max_steps}).report;
+    steps += report.steps;
+    exact_steps += report.exact_steps;
+    for (const vmp::Mismatch& it : report.mismatches)
+      faults << it.steps << ' ' << it.place << ' ' << it.disassembly << ": " << it.problem << '\n';
+    EXPECT_GE(report.exact_steps * 1000, report.steps * 999) << source;
+  };
+  add(kTour, Configurations().at("eager"), UINT64_MAX);
+  for (const char* name : {"tail_calls.vm", "coroutines.vm", "mixed_stack.vm"})
+    add(Examples().at(name), Configurations().at("eager"), full_run ? 300'000 : 40'000);
+  for (unsigned seed = 0; seed < (full_run ? 100U : 6U); ++seed)
+    add(RandomProgram(seed), RandomOptions(seed), UINT64_MAX);
+  std::cout << "inferred rules: exact at " << exact_steps << " of " << steps << '\n'
+            << faults.str();
 }
 
 TEST(VerifyVm, WrongScriptFramesAreCaughtThoughReturnAddressesAreRight) {

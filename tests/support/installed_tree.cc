@@ -19,7 +19,7 @@ const std::string& InstalledTree::Prefix() {
 
 CommandResult InstalledTree::Run(const std::string& commands) const {
   return RunCommand("PATH=\"" + Prefix() +
-                    "/bin:$PWD/${TEST_BINARY%/*}:/usr/bin:/bin\" examples=\"" + Prefix() +
+                    "/bin:$PWD/${TEST_BINARY%/*}:/usr/bin:/bin:$PATH\" examples=\"" + Prefix() +
                     "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " +
                     directory.string() + '\n' + commands);
 }
@@ -31,6 +31,16 @@ int64_t InstalledTree::Count(const std::string& part, const std::string& file) c
     if (line.find(part) != std::string::npos) count += std::stol(line.substr(line.rfind(' ')));
   }
   return count;
+}
+
+double InstalledTree::ShareAfter(const std::string& words, const std::string& text, int64_t least) {
+  int64_t part = 0;
+  int64_t whole = 0;
+  std::string of;
+  if (const size_t at = text.rfind(words); at != std::string::npos)
+    std::istringstream(text.substr(at + words.size())) >> part >> of >> whole;
+  EXPECT_GE(whole, least) << text;
+  return static_cast<double>(part) / static_cast<double>(std::max<int64_t>(whole, 1));
 }
 
 std::vector<std::string> InstalledTree::Files() const {

@@ -17,6 +17,9 @@ class InstalledTree : public testing::Test {
   CommandResult Run(const std::string& commands) const;
   // The count of the folded stacks that hold `part`.
   int64_t Count(const std::string& part, const std::string& file = "p.folded") const;
+  // From the last "X of Y" that follows `words` in a summary or a report: X / Y. Y must be at least
+  // `least`.
+  static double ShareAfter(const std::string& words, const std::string& text, int64_t least);
   std::vector<std::string> Files() const;
 
   const std::filesystem::path directory = NewDirectory();

@@ -106,12 +106,27 @@ need_node() {
   PATH=$prefix/bin:$PATH
 }
 
+# Usage: need_conda_program NAME PACKAGE PROGRAM
+# Puts the package's program on PATH under that name, unless one is there.
+need_conda_program() {
+  local prefix=$tool_directory/${2/=/-}
+  [[ :$PATH: == *:$tool_directory/bin:* ]] || PATH=$PATH:$tool_directory/bin
+  if command -v "$1" >/dev/null; then return; fi
+  if [[ ! -x $prefix/bin/$3 ]] && ! conda_create "$prefix" "$2"; then
+    say "$1 is missing. Put it on PATH, or install micromamba."
+    exit 1
+  fi
+  mkdir -p "$tool_directory/bin"
+  ln -sf "$prefix/bin/$3" "$tool_directory/bin/$1"
+}
+
 # A second compiler and linker for their unwind data, the tools that read our outputs or build
 # against the package, and real programs and allocators to profile.
 need_test_tools() {
   need_packages chromium clang-19 cmake git golang-go heaptrack libjemalloc2 libtcmalloc-minimal4 \
-    lld-19 make pkgconf python3 xz-utils
+    linux-perf lld-19 make pkgconf python3 xz-utils
   need_node
+  need_conda_program conda-python3.13 python=3.13 python3.13
 }
 
 # Debian 12's clang-tidy also checks the system's headers, which takes five times as long.

@@ -110,7 +110,7 @@ bool AllocationSampler::Record(const NewBlock& block, double count) {
       continue;
     }
     // A library allocates much of what it keeps as soon as it is loaded.
-    if (!walk.complete && !std::exchange(has_waited, true) && MetNewLibrary(walk.frames) &&
+    if (!walk.complete && !std::exchange(has_waited, true) && MetNewCode(walk.frames) &&
         WaitForCollector())
       continue;
 

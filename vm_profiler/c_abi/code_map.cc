@@ -1,6 +1,8 @@
 #include "codemap/eh_frame/import.h"
+#include "codemap/infer/infer.h"
 #include "codemap/layouts.h"
 #include "vm_profiler/c_abi/boundary.h"
+#include "vm_profiler/interop.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct vmp_rules_builder : vmp::UnwindTableBuilder {};
@@ -12,8 +14,8 @@ using namespace vmp::internal;
 
 namespace {
 
-constexpr std::array kTiers = {Tier::kBaseline, Tier::kOptimized, Tier::kInterpreted, Tier::kStub,
-                               Tier::kNative};
+constexpr std::array kTiers = {Tier::kBaseline, Tier::kOptimized, Tier::kInterpreted,
+                               Tier::kStub,     Tier::kNative,    Tier::kJit};
 
 Location ReadLocation(vmp_location location) {
   const Register base{location.base};
@@ -151,6 +153,24 @@ vmp_status vmp_rules_from_eh_frame(const void* section, size_t section_size,
   });
 }
 
+vmp_status vmp_infer_rules(const void* code, size_t code_size, uintptr_t address,
+                           const vmp_infer_options* options, vmp_rules** rules,
+                           size_t* unsure_instructions) {
+  return AtBoundary([&]() -> Status {
+    const vmp_infer_options in =
+        options != nullptr ? ReadSized(options, "options") : vmp_infer_options{};
+    InferOptions chosen{.callees_pop_arguments = in.callees_pop_arguments != 0};
+    for (const vmp_entry& entry : ArrayOf(in.entries, in.entry_count, "entries"))
+      chosen.entries.push_back({CodeOffset{entry.offset}, ReadRule(entry.rule)});
+    if (in.supplied != nullptr) chosen.supplied = *in.supplied;
+    const auto inferred = InferRules(ArrayOf(static_cast<const uint8_t*>(code), code_size, "code"),
+                                     Address(address), chosen);
+    if (!inferred.ok()) return inferred.error();
+    if (unsure_instructions != nullptr) *unsure_instructions = inferred->unsure_instructions;
+    return Give(Result(inferred->rules), rules);
+  });
+}
+
 void vmp_rules_free(vmp_rules* rules) { delete rules; }
 
 vmp_code_map* vmp_code_map_new() {
@@ -220,3 +240,13 @@ vmp_status vmp_describe(vmp_code_map* map, vmp_region_id id, uint32_t offset,
     return {};
   });
 }
+
+vmp_status vmp_start_perf_map() { return AtBoundary(StartPerfMap); }
+
+void vmp_stop_perf_map() { StopPerfMap(); }
+
+vmp_status vmp_register_eh_frame(const void* eh_frame) {
+  return AtBoundary([eh_frame] { return RegisterEhFrame(eh_frame); });
+}
+
+void vmp_deregister_eh_frame(const void* eh_frame) { DeregisterEhFrame(eh_frame); }

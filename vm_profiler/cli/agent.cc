@@ -68,7 +68,13 @@ void Send(MessageKind kind, Profile window, SentSources& sent) {
 
 void PauseOrResume(Channel& channel) {
   const bool paused = channel.paused;
-  Check(paused || agent.execs_in_progress > 0 ? PauseProfiling() : ResumeProfiling());
+  const bool rests = paused || agent.execs_in_progress > 0 || agent.finishing;
+  Check(rests ? PauseProfiling() : ResumeProfiling());
+  if (const auto& bursts = channel.settings.bursts; bursts && rests) {
+    hook_support::StopBursts();
+  } else if (bursts) {
+    Check(hook_support::StartBursts(*bursts, Signal()));
+  }
   if (channel.program == agent.process && (channel.program_paused.Get() != 0) != paused) {
     channel.program_paused.Set(paused ? 1 : 0);
   }
@@ -88,6 +94,7 @@ void* Serve(void*) try {
     PauseOrResume(channel);
     if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
       Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
+      if (window.ok() && channel.settings.bursts) window = hook_support::TakeBurstFindings();
       if (window.ok()) {
         if (kind == MessageKind::kLater && agent.execs_in_progress > 0)
           kind = MessageKind::kBeforeExec;
@@ -101,6 +108,7 @@ void* Serve(void*) try {
     agent.served.Set(requests);
     if (going_on) channel.changes.WaitWhile(changes, next_message - steady_clock::now());
   }
+  if (channel.settings.bursts) hook_support::StopBursts();
   return nullptr;
 } catch (const std::bad_alloc&) {
   agent.channel->ReportProblem("the program ran out of memory");
@@ -146,11 +154,15 @@ void SampleAllocations(uint64_t interval) {
 bool StartServing() {
   const Settings settings = agent.channel->settings;
   const bool was_calling = std::exchange(is_calling, true);
-  bool started = Check(StartProfiling(
-      {.clock = settings.clock, .hz = settings.hz, .signal = Signal(), .name_native_code = false}));
+  bool started = Check(StartProfiling({.clock = settings.clock,
+                                       .hz = settings.hz,
+                                       .signal = Signal(),
+                                       .name_native_code = false,
+                                       .read_jit_listings = true}));
   if (started) {
     if (agent.channel->paused) Check(PauseProfiling());
     if (settings.allocation_interval != 0) SampleAllocations(settings.allocation_interval);
+    if (settings.bursts) Check(hook_support::StartBursts(*settings.bursts, Signal()));
     agent.process = getpid();
     const std::optional<pthread_t> thread = StartOwnThread(Serve);
     started = thread && pthread_detach(*thread) == 0;
@@ -222,7 +234,8 @@ void ForgetExpectedThread() {
 void AdoptThisThread() {
   const hook_support::ScopedOwnWork own_work;
   pthread_setspecific(agent.thread_exit_key, &agent);
-  Check(RegisterThisThread(kUnnamedThread));
+  Check(agent.channel->settings.bursts ? hook_support::AddThisThreadToBursts()
+                                       : RegisterThisThread(kUnnamedThread));
   // Worker threads are often born with every signal blocked.
   const sigset_t signal = OnlyTheSignal();
   pthread_sigmask(SIG_UNBLOCK, &signal, nullptr);

@@ -15,7 +15,7 @@
 #include <vector>
 
 #include "codemap/result.h"
-#include "vm_profiler/interrupter.h"
+#include "vm_profiler/verify/bursts.h"
 
 namespace vmp::cli {
 
@@ -31,7 +31,8 @@ enum class MessageKind : char { kFirstOfProgram = 'f', kLater = 'l', kBeforeExec
 struct Settings {
   Clock clock = Clock::kCpu;
   uint32_t hz = 1000;
-  uint64_t allocation_interval = 0;  // Zero for none.
+  uint64_t allocation_interval = 0;                  // Zero for none.
+  std::optional<hook_support::BurstOptions> bursts;  // With these, it verifies instead.
 };
 
 // A number that threads, or processes, can wait on. Async-signal-safe.

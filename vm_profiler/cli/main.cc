@@ -29,26 +29,48 @@ int SetPaused(pid_t process, bool paused) {
   return 0;
 }
 
-void AddRecordOptions(CLI::App& record, RecordOptions& options) {
-  const auto add_seconds = [&record](const char* name, RecordOptions::Seconds& seconds,
-                                     const char* help) {
-    const auto set = [&seconds, name](double value) {
-      if (!std::isgreaterequal(value, 0.01) || value > 1e9)
-        throw CLI::ValidationError(name, "needs a number of seconds, 0.01 or more");
-      seconds = RecordOptions::Seconds(value);
-    };
-    return record.add_option_function<double>(name, set, help)->type_name("S");
+CLI::Option* AddSeconds(CLI::App& command, const char* name, RecordOptions::Seconds& seconds,
+                        const char* help) {
+  const auto set = [&seconds, name](double value) {
+    if (!std::isgreaterequal(value, 0.01) || value > 1e9)
+      throw CLI::ValidationError(name, "needs a number of seconds, 0.01 or more");
+    seconds = RecordOptions::Seconds(value);
   };
+  return command.add_option_function<double>(name, set, help)->type_name("S");
+}
+
+void AddVerifyOptions(CLI::App& verify, RecordOptions& options,
+                      hook_support::BurstOptions& bursts) {
+  verify.add_option("--steps", bursts.steps, "Instructions in each burst")
+      ->check(CLI::Range(1, 100'000))
+      ->capture_default_str();
+  verify
+      .add_option_function<uint32_t>(
+          "--gap", [&bursts](uint32_t gap) { bursts.gap = std::chrono::milliseconds(gap); },
+          "Mean milliseconds of CPU time between a thread's bursts (10)")
+      ->type_name("MS")
+      ->check(CLI::Range(0, 60'000));
+  verify.add_flag("--frame-pointers", bursts.frame_pointers,
+                  "Check a plain frame-pointer walk instead");
+  AddSeconds(verify, "--delay", options.delay, "Start after this many seconds");
+  AddSeconds(verify, "--duration", options.duration,
+             "Check for this many seconds and report; the program runs on");
+  verify.footer("The command comes last, after --. For example:\n  vmp verify -- node app.js");
+  verify.allow_extras();
+}
+
+void AddRecordOptions(CLI::App& record, RecordOptions& options) {
   record.add_option("--hz", options.sampling.hz, "Samples a second, for each thread")
       ->check(CLI::Range(kMinHz, kMaxHz))
       ->capture_default_str();
   sampling_flags::Add(record, options.sampling.clock, options.sampling.allocation_interval,
                       options.metric);
-  CLI::Option* delay = add_seconds("--delay", options.delay, "Start after this many seconds");
-  add_seconds("--duration", options.duration,
-              "Record for this many seconds and save; the program runs on");
-  add_seconds("--every", options.every,
-              "Write a numbered file for each window of this many seconds");
+  CLI::Option* delay =
+      AddSeconds(record, "--delay", options.delay, "Start after this many seconds");
+  AddSeconds(record, "--duration", options.duration,
+             "Record for this many seconds and save; the program runs on");
+  AddSeconds(record, "--every", options.every,
+             "Write a numbered file for each window of this many seconds");
   record.add_flag("--paused", options.paused, "Wait for 'vmp start PID'")->excludes(delay);
   record
       .add_option("-o,--output", options.outputs,
@@ -69,6 +91,10 @@ int Main(int argc, char** argv) {
   RecordOptions options;
   CLI::App& record = *app.add_subcommand("record", "Run a command and profile it");
   AddRecordOptions(record, options);
+  hook_support::BurstOptions bursts;
+  CLI::App& verify = *app.add_subcommand(
+      "verify", "Run a command and check its stacks, a burst of instructions at a time");
+  AddVerifyOptions(verify, options, bursts);
   pid_t process = 0;
   CLI::App* start = app.add_subcommand("start", "Begin or resume a recording");
   CLI::App* stop = app.add_subcommand("stop", "Pause a recording");
@@ -85,11 +111,13 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitOwnFailure;
   }
-  if (!record.parsed()) return SetPaused(process, stop->parsed());
-  if (record.remaining_size() > 0 || dashes + 1 >= argv + argc) {
+  if (start->parsed() || stop->parsed()) return SetPaused(process, stop->parsed());
+  if (verify.parsed()) options.sampling = {.clock = Clock::kNone, .bursts = bursts};
+  const CLI::App& chosen = verify.parsed() ? verify : record;
+  if (chosen.remaining_size() > 0 || dashes + 1 >= argv + argc) {
     const std::string extra =
-        record.remaining_size() > 0 ? "unexpected '" + record.remaining()[0] + "'; " : "";
-    Say(extra + "the usage is: vmp record [OPTIONS] -- COMMAND [ARGUMENTS]");
+        chosen.remaining_size() > 0 ? "unexpected '" + chosen.remaining()[0] + "'; " : "";
+    Say(extra + "the usage is: vmp " + chosen.get_name() + " [OPTIONS] -- COMMAND [ARGUMENTS]");
     return kExitOwnFailure;
   }
   options.command.assign(dashes + 1, argv + argc);

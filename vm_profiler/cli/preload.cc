@@ -1,12 +1,10 @@
 // The C library's functions that the agent has to hear of: those that start threads, end the
 // process or replace it, and change what its signal does.
 #include <alloca.h>
-#include <dlfcn.h>
 #include <pthread.h>
 #include <threads.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdarg>
@@ -15,26 +13,12 @@
 
 #include "codemap/internal/own_work.h"
 #include "vm_profiler/cli/agent.h"
+#include "vm_profiler/cli/next.h"
 
 namespace {
 
 namespace agent = vmp::cli::agent;
-
-// The definition that ours hides. Another library's constructor may call it before ours has run.
-template <typename Function>
-class Next {
- public:
-  constexpr explicit Next(const char* name) : name_(name) {}
-
-  Function* get() {
-    if (function_ == nullptr) function_ = reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name_));
-    return function_;
-  }
-
- private:
-  const char* name_;
-  std::atomic<Function*> function_{nullptr};
-};
+using vmp::cli::Next;
 
 using Words = char* const*;
 constinit Next<int(pthread_t*, const pthread_attr_t*, void* (*)(void*), void*)> next_pthread_create(

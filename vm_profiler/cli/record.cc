@@ -8,11 +8,13 @@
 #include <algorithm>
 #include <csignal>
 #include <filesystem>
+#include <iostream>
 #include <utility>
 
 #include "vm_profiler/cli/channel.h"
 #include "vm_profiler/cli/program_check.h"
 #include "vm_profiler/cli/recorder.h"
+#include "vm_profiler/cli/verify_report.h"
 #include "vm_profiler/cli/wire.h"
 #include "vm_profiler/export.h"
 #include "vm_profiler/native/module.h"
@@ -151,7 +153,7 @@ class Session {
   void Finish() {
     if (std::exchange(has_finished_, true)) return;
     TakeMessages();
-    recorder_.EndWindow(/*is_last=*/true);
+    if (!options_.sampling.bursts) recorder_.EndWindow(/*is_last=*/true);
     if (channel_.agent_count == 0)
       Say("the profiler was never loaded into the program, so the profile is empty");
     if (const std::string problem = channel_.problem(); !problem.empty())
@@ -160,6 +162,8 @@ class Session {
       Say(std::to_string(channel_.dropped_messages) +
           " batches of samples, each of up to 0.1 s, were lost on the way");
     }
+    if (options_.sampling.bursts)
+      std::cerr << VerifyReportOf(recorder_.TakeWindow(/*is_last=*/true));
   }
 
   void TakeMessages() {
@@ -219,7 +223,7 @@ int Record(RecordOptions options) {
   if (!program.ok())
     return Fail(program.error(),
                 program.error().code == ErrorCode::kNotFound ? kExitNotFound : kExitCannotRun);
-  if (options.outputs.empty()) {
+  if (options.outputs.empty() && !options.sampling.bursts) {
     options.outputs = {std::string(internal::FileName(program.value())) + '-' +
                        std::to_string(getpid()) + ".html"};
   }

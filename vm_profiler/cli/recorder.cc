@@ -83,7 +83,7 @@ void Recorder::Add(MessageKind kind, Profile message) {
   process.left_by_exec = kind == MessageKind::kBeforeExec;
 }
 
-void Recorder::EndWindow(bool is_last) {
+std::vector<Profile> Recorder::TakeWindow(bool is_last) {
   // The program's own file comes last, and is written even if it is empty.
   std::vector<Profile> profiles;
   for (auto& [id, process] : processes_) {
@@ -93,17 +93,24 @@ void Recorder::EndWindow(bool is_last) {
     profile.metric = metric_;
     if (!is_last && !process.left_by_exec)
       internal::CarryOverLiveBlocks(profile, process.window.builder());
-    if (id == program_ || HasStacks(profile)) profiles.push_back(std::move(profile));
+    if (id == program_ || outputs_.empty() || HasStacks(profile))
+      profiles.push_back(std::move(profile));
   }
   std::ranges::stable_partition(
       profiles, [this](const Profile& profile) { return profile.process_id != program_; });
   std::erase_if(processes_,
                 [](const auto& entry) { return kill(static_cast<pid_t>(entry.first), 0) != 0; });
 
-  for (const Profile& unnamed : profiles) {
+  for (Profile& profile : profiles) {
     internal::ProfileMerger namer;
-    namer.Add(unnamed, {.symbolizers = &symbolizers_});
-    const Profile profile = std::move(namer).Finish();
+    namer.Add(profile, {.symbolizers = &symbolizers_});
+    profile = std::move(namer).Finish();
+  }
+  return profiles;
+}
+
+void Recorder::EndWindow(bool is_last) {
+  for (const Profile& profile : TakeWindow(is_last)) {
     if (is_last && profile.process_id == program_) {
       if (numbers_windows_) Say("the last window:");
       std::cerr

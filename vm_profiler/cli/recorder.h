@@ -28,7 +28,9 @@ class Recorder {
   void NoteFile(const std::string& path, std::span<const uint8_t> file);
 
   void Add(MessageKind kind, Profile message);
-  // Writes each process's files, and begins the next window.
+  // Both begin the next window. The first returns each process's profile, with the program's last.
+  // The second writes their files.
+  std::vector<Profile> TakeWindow(bool is_last);
   void EndWindow(bool is_last);
 
  private:

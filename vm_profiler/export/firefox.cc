@@ -213,7 +213,8 @@ class FirefoxWriter {
       json_.Column("category", frames, [this](const auto& frame) { return CategoryOf(frame); });
       json_.Column("subcategory", frames, [this](const auto& frame) {
         static_assert(Raw(Tier::kInterpreted) == 1 && Raw(Tier::kOptimized) == 3);
-        return CategoryOf(frame) == Category::kScript ? Raw(frame.tier) : 0;
+        return CategoryOf(frame) == Category::kScript && frame.tier != Tier::kJit ? Raw(frame.tier)
+                                                                                  : 0;
       });
       json_.Column("line", frames,
                    [](const auto& frame) { return UnlessZero(frame.position.line); });

@@ -35,6 +35,7 @@ const COLORS = {
   interpreted: '#f4a582',
   baseline: '#f5d96b',
   optimized: '#8fd18a',
+  jit: '#7fd6cf',
   stub: '#c9b6e4',
   note: '#cfcfcf',
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codemap/eh_frame/import.h"
+#include "codemap/layouts.h"
 #include "vm_profiler/native/elf_sections.h"
 #include "vm_profiler/platform/linker_stubs.h"
 
@@ -44,7 +45,8 @@ ModuleLoader::ModuleLoader(const LoadedImage& image)
               {image.build_id.begin(), image.build_id.end()}},
       path_to_open_(image.path_to_open),
       eh_frame_(image.eh_frame.begin(), image.eh_frame.end()),
-      eh_frame_address_(Address::Of(image.eh_frame.data())) {
+      eh_frame_address_(Address::Of(image.eh_frame.data())),
+      loader_entry_(image.loader_entry) {
   if (path_to_open_.empty()) module_.file = CopyOf(image);
 }
 
@@ -72,6 +74,9 @@ UnwindTable ModuleLoader::ImportRules() const {
   std::span<const uint8_t> eh_frame = eh_frame_;
   Address eh_frame_address = eh_frame_address_;
   std::vector<PlacedRules> stubs;
+  if (loader_entry_.size > 0)
+    stubs.push_back(
+        {loader_entry_, UnwindTableBuilder().Add({}, layouts::Outermost()).Build().value()});
   for (const ElfSection& section : ReadElfSections(module_.file.bytes())) {
     const AddressRange range{module_.bias + section.file_address, section.contents.size()};
     // A program linked without .eh_frame_hdr does not say where its unwind data was loaded.

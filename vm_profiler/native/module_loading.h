@@ -32,6 +32,7 @@ class ModuleLoader {
   std::string path_to_open_;
   std::vector<uint8_t> eh_frame_;
   Address eh_frame_address_;
+  AddressRange loader_entry_;
 };
 
 }  // namespace vmp::internal

@@ -15,7 +15,7 @@ Context ContextFromSignal(const void* ucontext) {
     return Address(static_cast<uintptr_t>(saved.uc_mcontext.gregs[index]));
   };
 
-  Context context;
+  Context context{.ucontext = const_cast<void*>(ucontext)};
   context.registers.set_pc(value(REG_RIP));
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
     context.registers.Set(static_cast<Register>(i), value(kKernelIndex[i]));

@@ -29,6 +29,8 @@ struct InstructionEffect {
   std::optional<Cell> destination;
   uint64_t written_registers = 0;  // A bit for each Register.
   AddressRange written_memory;
+  bool moves_stack_elsewhere = false;  // It sets the stack pointer from another register or memory.
+  bool is_unsafe_to_step = false;      // It enters the kernel, or reads or writes the trap flag.
 };
 
 struct InstructionBytes {
@@ -39,6 +41,10 @@ struct InstructionBytes {
 // These two read code that is known to be mapped. They are async-signal-safe.
 InstructionEffect DecodeEffect(const Registers& before);
 InstructionBytes CopyInstruction(Address address);
+
+// These copy the code, which a signal handler may be forbidden to read. Async-signal-safe.
+std::optional<InstructionEffect> TryDecodeEffect(const Registers& before);
+bool FollowsACall(Address address);
 
 // Of the first instruction in `code`. Zero if there is none.
 size_t InstructionSize(std::span<const uint8_t> code);

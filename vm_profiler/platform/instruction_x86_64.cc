@@ -1,8 +1,10 @@
 #include <Zydis/Zydis.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "vm_profiler/platform/instruction.h"
+#include "vm_profiler/platform/mapping.h"
 
 namespace vmp::internal {
 namespace {
@@ -76,12 +78,25 @@ void NoteWrites(const Decoded& decoded, const Registers& before, InstructionEffe
   }
 }
 
-}  // namespace
+bool MovesStackElsewhere(const Decoded& decoded) {
+  const ZydisMnemonic mnemonic = decoded.instruction.mnemonic;
+  const auto& [to, from] = std::tie(decoded.operands[0], decoded.operands[1]);
+  return (mnemonic == ZYDIS_MNEMONIC_MOV ||
+          (mnemonic == ZYDIS_MNEMONIC_LEA && from.mem.base != ZYDIS_REGISTER_RSP)) &&
+         to.type == ZYDIS_OPERAND_TYPE_REGISTER && to.reg.value == ZYDIS_REGISTER_RSP;
+}
 
-InstructionEffect DecodeEffect(const Registers& before) {
-  Decoded decoded;
-  if (!decoded.From(before.pc())) return {};
-  InstructionEffect effect{.next = before.pc() + decoded.instruction.length};
+bool IsUnsafeToStep(const ZydisDecodedInstruction& instruction) {
+  return instruction.meta.category == ZYDIS_CATEGORY_SYSCALL ||
+         instruction.meta.category == ZYDIS_CATEGORY_INTERRUPT ||
+         instruction.mnemonic == ZYDIS_MNEMONIC_PUSHFQ ||
+         instruction.mnemonic == ZYDIS_MNEMONIC_POPFQ;
+}
+
+InstructionEffect EffectOf(const Decoded& decoded, const Registers& before) {
+  InstructionEffect effect{.next = before.pc() + decoded.instruction.length,
+                           .moves_stack_elsewhere = MovesStackElsewhere(decoded),
+                           .is_unsafe_to_step = IsUnsafeToStep(decoded.instruction)};
   NoteWrites(decoded, before, effect);
 
   const auto operand = [&](size_t index) { return WordCellOf(decoded.operands[index], before); };
@@ -118,6 +133,37 @@ InstructionEffect DecodeEffect(const Registers& before) {
       break;
   }
   return effect;
+}
+
+}  // namespace
+
+InstructionEffect DecodeEffect(const Registers& before) {
+  Decoded decoded;
+  return decoded.From(before.pc()) ? EffectOf(decoded, before) : InstructionEffect();
+}
+
+std::optional<InstructionEffect> TryDecodeEffect(const Registers& before) {
+  constexpr size_t kPageSize = 4096;
+  std::array<uint8_t, ZYDIS_MAX_INSTRUCTION_LENGTH> bytes;
+  std::span<uint8_t> code = bytes;
+  if (!TryCopyMemory(before.pc(), code)) {
+    code = code.first(std::min(code.size(), kPageSize - before.pc().value() % kPageSize));
+    if (!TryCopyMemory(before.pc(), code)) return std::nullopt;
+  }
+  Decoded decoded;
+  return decoded.From(code) ? std::optional(EffectOf(decoded, before)) : std::nullopt;
+}
+
+bool FollowsACall(Address address) {
+  std::array<uint8_t, 8> before;
+  if (!TryCopyMemory(address - before.size(), before)) return false;
+  Decoded decoded;
+  for (size_t size = 2; size <= before.size(); ++size) {
+    if (decoded.From(std::span(before).last(size)) &&
+        decoded.instruction.mnemonic == ZYDIS_MNEMONIC_CALL && decoded.instruction.length == size)
+      return true;
+  }
+  return false;
 }
 
 InstructionBytes CopyInstruction(Address address) {

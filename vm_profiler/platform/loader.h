@@ -20,6 +20,7 @@ struct LoadedImage {
   std::span<const uint8_t> build_id;       // Empty if it has none.
   std::span<const uint8_t> eh_frame;       // Empty if it has none.
   std::span<const uint8_t> first_segment;  // Starts with the ELF header.
+  AddressRange loader_entry;  // In the loader: the code that runs constructors, which has no rules.
 };
 
 // How many images have ever been loaded and unloaded.

@@ -148,6 +148,13 @@ LoaderCounts ForEachLoadedImage(const std::function<void(const LoadedImage&)>& v
       image.path = program.empty() ? program_invocation_name : program.c_str();
       image.path_to_open = kThisProgram;
     }
+    if (image.bias == Address(getauxval(AT_BASE)) && image.bias != Address() &&
+        !image.first_segment.empty()) {
+      constexpr size_t kUpToItsLastCall = 64;
+      image.loader_entry = {
+          image.bias + reinterpret_cast<const Elf64_Ehdr*>(image.first_segment.data())->e_entry,
+          kUpToItsLastCall};
+    }
     if (image.code.size > 0) visit(image);
     return true;
   });

@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "codemap/address.h"
 #include "codemap/result.h"
 
 namespace vmp::internal {
@@ -32,6 +33,9 @@ class Mapping {
  private:
   std::span<uint8_t> bytes_;
 };
+
+// Copies memory that may not be mapped, or fails. Async-signal-safe.
+bool TryCopyMemory(Address from, std::span<uint8_t> to);
 
 // "`what`: " and the text for errno.
 Error SystemError(const std::string& what);

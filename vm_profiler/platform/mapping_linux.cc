@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <system_error>
@@ -35,6 +36,13 @@ Result<Mapping> Mapping::OfFile(const std::string& path) {
 }
 
 Result<Mapping> Mapping::Anonymous(size_t size) { return Map(size, MAP_ANONYMOUS, -1); }
+
+bool TryCopyMemory(Address from, std::span<uint8_t> to) {
+  const iovec local{to.data(), to.size()};
+  const iovec remote{from.As<void>(), to.size()};
+  // By the thread's id, since the first thread may have exited.
+  return process_vm_readv(gettid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(to.size());
+}
 
 Mapping::~Mapping() {
   if (!bytes_.empty()) munmap(bytes_.data(), bytes_.size());

@@ -8,6 +8,7 @@
 
 #include "codemap/result.h"
 #include "vm_profiler/context.h"
+#include "vm_profiler/platform/mapping.h"
 
 // These switch stepping of the calling thread on and off. The first step is at the instruction
 // after the call. The last is at the callee's return. Stop says whether the thread was stepping.
@@ -43,8 +44,14 @@ class SingleStepper {
   struct sigaction previous_action_{};
 };
 
-// A copy of memory that may not be mapped, or nothing. Async-signal-safe.
-bool TryCopyMemory(Address from, std::span<uint8_t> to);
+// For stepping any thread that a signal has interrupted. `on_step` runs in a signal handler, and
+// returns whether to go on. The handler stays for good, and passes on other traps.
+Status InstallStepHandler(bool (*on_step)(const Context&));
+// These are async-signal-safe. A thread cannot be stepped if it blocks the trap, or if the program
+// has taken that over.
+bool CanStep(const Context& interrupted);
+bool IsStepping(const Context& interrupted);
+void StartStepping(const Context& interrupted);
 
 // The return addresses of the calling function and its callers, as the C++ runtime's unwinder sees
 // them. It stops at code that it has no unwind data for.

@@ -1,6 +1,5 @@
 #include <execinfo.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -62,7 +61,58 @@ void HandleTrap(int, siginfo_t* info, void* ucontext) {
   errno = hosts_errno;
 }
 
+greg_t& FlagsOf(const Context& context) {
+  return static_cast<ucontext_t*>(context.ucontext)->uc_mcontext.gregs[REG_EFL];
+}
+
+std::atomic<bool (*)(const Context&)> step_handler{nullptr};
+
+void HandleAnyThreadsTrap(int signal, siginfo_t* info, void* ucontext) {
+  const int hosts_errno = errno;
+  if (info->si_code != TRAP_TRACE) {
+    // It ends the program, as it would have.
+    std::signal(signal, SIG_DFL);
+    raise(signal);
+  } else if (const Context context = ContextFromSignal(ucontext); !step_handler.load()(context)) {
+    FlagsOf(context) &= ~kTrapFlag;
+  }
+  errno = hosts_errno;
+}
+
+void HandleTrapsWith(void (*handler)(int, siginfo_t*, void*), struct sigaction* previous) {
+  struct sigaction action{};
+  action.sa_sigaction = handler;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+  sigfillset(&action.sa_mask);
+  sigdelset(&action.sa_mask, SIGSEGV);
+  sigaction(SIGTRAP, &action, previous);
+}
+
+struct sigaction TrapAction() {
+  struct sigaction action{};
+  sigaction(SIGTRAP, nullptr, &action);
+  return action;
+}
+
 }  // namespace
+
+Status InstallStepHandler(bool (*on_step)(const Context&)) {
+  const struct sigaction current = TrapAction();
+  if (current.sa_handler != SIG_DFL && current.sa_sigaction != HandleAnyThreadsTrap)
+    return Error{ErrorCode::kWrongState, "the program uses SIGTRAP, so it cannot be stepped"};
+  step_handler = on_step;
+  HandleTrapsWith(HandleAnyThreadsTrap, nullptr);
+  return {};
+}
+
+bool CanStep(const Context& interrupted) {
+  return sigismember(&static_cast<ucontext_t*>(interrupted.ucontext)->uc_sigmask, SIGTRAP) == 0 &&
+         TrapAction().sa_sigaction == HandleAnyThreadsTrap;
+}
+
+bool IsStepping(const Context& interrupted) { return (FlagsOf(interrupted) & kTrapFlag) != 0; }
+
+void StartStepping(const Context& interrupted) { FlagsOf(interrupted) |= kTrapFlag; }
 
 Result<std::unique_ptr<SingleStepper>> SingleStepper::Create(Listener& listener) {
   sigset_t blocked;
@@ -77,13 +127,8 @@ Result<std::unique_ptr<SingleStepper>> SingleStepper::Create(Listener& listener)
   }
   stepped_pthread = pthread_self();
 
-  struct sigaction action{};
-  action.sa_sigaction = HandleTrap;
-  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
-  sigfillset(&action.sa_mask);
-  sigdelset(&action.sa_mask, SIGSEGV);
   std::unique_ptr<SingleStepper> stepper(new SingleStepper);
-  sigaction(SIGTRAP, &action, &stepper->previous_action_);
+  HandleTrapsWith(HandleTrap, &stepper->previous_action_);
   return stepper;
 }
 
@@ -114,12 +159,6 @@ std::string_view SingleStepper::WhySystemCallIsUnsafe(const Registers& registers
     default:
       return {};
   }
-}
-
-bool TryCopyMemory(Address from, std::span<uint8_t> to) {
-  const iovec local{to.data(), to.size()};
-  const iovec remote{from.As<void>(), to.size()};
-  return process_vm_readv(getpid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(to.size());
 }
 
 [[gnu::noinline]] std::vector<Address> ReturnAddressesFromRuntime() {

@@ -20,8 +20,10 @@ constexpr std::array<std::string_view, kStacklessCount> kStacklessNotes = {"kern
 
 }  // namespace
 
-Collector::Collector(ProcessCode& code, ForkSafeMutex& mutex, const ProfilerOptions& options)
+Collector::Collector(ProcessCode& code, JitListings& listings, ForkSafeMutex& mutex,
+                     const ProfilerOptions& options)
     : code_(code),
+      listings_(listings),
       options_(options),
       mutex_(mutex),
       names_(code.map),
@@ -29,6 +31,10 @@ Collector::Collector(ProcessCode& code, ForkSafeMutex& mutex, const ProfilerOpti
 
 Status Collector::Start() {
   code_.modules.Refresh();
+  if (options_.read_jit_listings) {
+    const std::lock_guard lock(mutex_);
+    listings_.Refresh(mistakable_);
+  }
   return thread_.Start("vmp collector", [this] {
     while (!stopping_) {
       doorbell_.Wait(kTimeBetweenPasses);
@@ -165,7 +171,8 @@ void Collector::Collect() {
   sizes.reserve(sources_.size());
   for (const Source& source : sources_) sizes.push_back(source.sampler->ring().readable_size());
   HeapEvents heap_events = allocations_ ? allocations_->BeginPass() : HeapEvents(nullptr);
-  for (const RegionId module : code_.modules.Refresh()) mistakable_modules_.insert(module);
+  for (const RegionId module : code_.modules.Refresh()) mistakable_.try_emplace(module);
+  if (options_.read_jit_listings) listings_.Refresh(mistakable_);
   if (allocations_) allocations_->OnLibrariesLoaded();
 
   RecordHeapEvents(heap_events);
@@ -178,7 +185,8 @@ void Collector::Collect() {
   }
   sources_.remove_if([](const Source& source) { return source.removed; });
   names_.EndPass();
-  std::erase_if(mistakable_modules_, [this](RegionId id) { return !code_.map.Describe({id}); });
+  std::erase_if(mistakable_,
+                [this](const auto& entry) { return !code_.map.Describe({entry.first}); });
 }
 
 void Collector::Drain(const Source& source, size_t size, Profile::Thread& thread) {
@@ -186,7 +194,7 @@ void Collector::Drain(const Source& source, size_t size, Profile::Thread& thread
     SampleHeader header;
     Profile::LabelSet labels;
     size -= source.sampler->ring().Pop(header, frames_, labels);
-    const StackIndex stack = AddWalk(header.end, header.complete);
+    const StackIndex stack = AddWalk(header.time, header.end, header.complete);
     thread.samples.push_back({SinceRecordingBegan(header.time), header.weight, stack,
                               header.complete ? Quality::kComplete : Quality::kIncomplete,
                               header.end, recording_.AddLabelSet(labels), header.cpu_time});
@@ -202,15 +210,16 @@ void Collector::RecordHeapEvents(HeapEvents& events) {
     }
     auto& allocation = static_cast<AllocationEvent&>(*event);
     frames_.assign(allocation.frames.begin(), allocation.frames.end());
-    const StackIndex stack = AddWalk(allocation.end, allocation.complete);
+    const StackIndex stack = AddWalk(allocation.time, allocation.end, allocation.complete);
     heaps_.AddAllocation(allocation, stack, time, recording_);
   }
 }
 
-// Adds `frames_`, as far as the first one that may have been taken for an unloaded library.
-StackIndex Collector::AddWalk(WalkEnd& end, bool& complete) {
-  const auto mistakable = std::ranges::find_if(frames_, [this](const SampledFrame& frame) {
-    return mistakable_modules_.contains(frame.region);
+// Adds `frames_`, as far as the first one that may have been taken for code that was there before.
+StackIndex Collector::AddWalk(nanoseconds time, WalkEnd& end, bool& complete) {
+  const auto mistakable = std::ranges::find_if(frames_, [&](const SampledFrame& frame) {
+    const auto found = mistakable_.find(frame.region);
+    return found != mistakable_.end() && time >= found->second;
   });
   if (mistakable != frames_.end()) {
     mistakable->region = RegionId::kNone;

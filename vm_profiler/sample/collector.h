@@ -5,11 +5,11 @@
 #include <list>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <string>
 
 #include "vm_profiler/alloc/allocation_sampler.h"
 #include "vm_profiler/alloc/heap_recorder.h"
+#include "vm_profiler/interop/jit_listings.h"
 #include "vm_profiler/native/process_code.h"
 #include "vm_profiler/platform/threads.h"
 #include "vm_profiler/profile/recording.h"
@@ -37,8 +37,9 @@ class Collector {
     bool removed = false;
   };
 
-  // `mutex` guards what the collector's thread shares with its callers.
-  Collector(ProcessCode& code, ForkSafeMutex& mutex, const ProfilerOptions& options);
+  // `mutex` guards what the collector's thread shares with its callers, `listings` included.
+  Collector(ProcessCode& code, JitListings& listings, ForkSafeMutex& mutex,
+            const ProfilerOptions& options);
 
   Status Start();
   void Stop();
@@ -66,7 +67,7 @@ class Collector {
   void Collect();
   void Drain(const Source& source, size_t size, Profile::Thread& thread);
   void RecordHeapEvents(HeapEvents& events);
-  StackIndex AddWalk(WalkEnd& end, bool& complete);
+  StackIndex AddWalk(nanoseconds time, WalkEnd& end, bool& complete);
   void AddStacklessTime(const Source& source, Profile::Thread& thread);
   Profile EndRecording();
   void ForgetOldSegments();
@@ -74,6 +75,7 @@ class Collector {
   nanoseconds SinceRecordingBegan(nanoseconds monotonic_time) const;
 
   ProcessCode& code_;
+  JitListings& listings_;
   const ProfilerOptions options_;
   // The system's clock can jump, so it is read only once.
   const std::chrono::system_clock::time_point monotonic_epoch_ =
@@ -85,7 +87,7 @@ class Collector {
   ForkSafeMutex& mutex_;
   CodeMap::NameKeeper names_;
   std::list<Source> sources_;
-  std::set<RegionId> mistakable_modules_;
+  MistakableRegions mistakable_;
   std::vector<SampledFrame> frames_;
   nanoseconds recording_began_ = MonotonicTime();
   Recording recording_;

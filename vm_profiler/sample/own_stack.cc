@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vm_profiler/interop/jit_listings.h"
 #include "vm_profiler/platform/loader.h"
 
 namespace vmp::internal {
@@ -28,10 +29,10 @@ namespace vmp::internal {
   return {kept, walk.end, walk.complete};
 }
 
-bool MetNewLibrary(std::span<const Frame> frames) {
+bool MetNewCode(std::span<const Frame> frames) {
   return std::ranges::any_of(frames, [](const Frame& frame) {
     return frame.location.region == RegionId::kNone && frame.kind != Frame::Kind::kInterpreted &&
-           IsInLoadedImage(frame.address);
+           (IsInLoadedImage(frame.address) || JitListings::NoteUnknownCode());
   });
 }
 

@@ -20,7 +20,8 @@ struct OwnWalk {
 OwnWalk WalkFromCaller(const CodeMap::Reader& code, const ThreadStacks& stacks, Address caller,
                        std::span<Frame> buffer, size_t max_depth);
 
-// Whether a walk met a library that was loaded since the collector last looked.
-bool MetNewLibrary(std::span<const Frame> frames);
+// Whether a walk met code that the collector may find if it looks again: a library that has just
+// been loaded, or what a JIT has just listed.
+bool MetNewCode(std::span<const Frame> frames);
 
 }  // namespace vmp::internal

@@ -105,7 +105,7 @@ class Profiler {
     const std::lock_guard lock(mutex_);
     if (collector_) return Error{ErrorCode::kWrongState, "a profile is already running"};
 
-    auto collector = std::make_unique<Collector>(code_, collector_mutex_, options);
+    auto collector = std::make_unique<Collector>(code_, listings_, collector_mutex_, options);
     if (Status started = collector->Start(); !started.ok()) return started;
     collector_ = std::move(collector);
     options_ = options;
@@ -260,6 +260,7 @@ class Profiler {
   }
 
   ProcessCode& code_ = ProcessCode::Get();
+  JitListings listings_{code_.map};
   ThreadInterrupter interrupter_;
   ThreadExitHook exit_hook_{[] { Get().UnregisterThisThread(); }};
   ForkSafeMutex collector_mutex_{ForkSafeMutex::Rank::kCollector};

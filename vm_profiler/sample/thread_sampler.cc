@@ -32,7 +32,7 @@ void ThreadSampler::TakeSample(const Context& context, nanoseconds weight) {
     ++lost_to_full_buffer_;
     AddStacklessTime(Stackless::kLost, weight);
   }
-  if (ring_.is_half_full() || (!walk.complete && MetNewLibrary(frames))) collector_.Ring();
+  if (ring_.is_half_full() || (!walk.complete && MetNewCode(frames))) collector_.Ring();
 
   // Leave the thread as much time as the sample took, or a deep stack at a high rate would stop it.
   // A walk can seem slow just because the thread was preempted, so the cost is capped by depth.

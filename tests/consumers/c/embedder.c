@@ -135,6 +135,12 @@ int main(void) {
   RegisterSpin(10);
   CHECK(WrongSteps() == 0);
   WalkOutOfAFiber();
+  vmp_rules* inferred = NULL;
+  size_t unsure = 1;
+  CHECK(vmp_infer_rules(kSpin, sizeof kSpin, (uintptr_t)code, NULL, &inferred, &unsure) == VMP_OK &&
+        unsure == 0);
+  vmp_rules_free(inferred);
+  CHECK(vmp_register_eh_frame(NULL) == VMP_INVALID_ARGUMENT);
 
   long turns = 300000000;
   const vmp_marker marker = {

@@ -1,0 +1,149 @@
+#include "vm_profiler/interop/listing.h"
+
+#include <fstream>
+
+#include "codemap/layouts.h"
+#include "tests/support/command.h"
+#include "tests/support/results.h"
+#include "vm_profiler/interop.h"
+#include "vm_profiler/interop/jit_listings.h"
+#include "vm_profiler/profiler.h"
+
+namespace vmp::internal {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using testing::ElementsAre;
+
+// Feeds the bytes one at a time, as if each write had been caught half done.
+std::vector<std::string> ParseSlowly(std::string_view bytes, const auto& parse) {
+  std::vector<std::string> entries;
+  std::string unread;
+  for (const char byte : bytes) {
+    for (const ListedCode& code : parse(unread += byte)) {
+      const Region& region = code.region;
+      std::string entry = ToHex(region.range.start.value()) + ' ' + ToHex(region.range.size) +
+                          " <" + region.function.name + '>' + region.function.file;
+      for (const PositionRow& row : region.positions)
+        entry += ' ' + ToHex(Raw(row.start)) + ':' + std::to_string(row.position.line);
+      entries.push_back(entry + std::string(code.bytes.begin(), code.bytes.end()) +
+                        (code.moved_from ? " from " + ToHex(code.moved_from->value()) : ""));
+    }
+  }
+  return entries;
+}
+
+TEST(PerfMap, TakesWhatRealJitsWrite) {
+  EXPECT_THAT(
+      ParseSlowly("\xef\xbb\xbf"
+                  "10 1f a b:1 \n0x20 0X2F upper\r\n\n\r\n  3A\t4  tabs\n# note\n40 name\n5g 1 "
+                  "bad\n60 1\n11111111111111111 1 long\n70 8 half",
+                  ParsePerfMap),
+      ElementsAre("0x10 0x1f <a b:1>", "0x20 0x2f <upper>", "0x3a 0x4 <tabs>", "0x60 0x1 <>"));
+}
+
+std::string Words(std::initializer_list<uint64_t> words) {
+  return {reinterpret_cast<const char*>(words.begin()), words.size() * sizeof(uint64_t)};
+}
+
+std::string Record(uint64_t kind, const std::string& body) {
+  return Words({kind | (16 + body.size()) << 32, 0}) + body;
+}
+
+TEST(Jitdump, TakesLoadsLinesAndMovesAndStopsAtNonsense) {
+  const std::string header = Words({0x14a695444, 40, 0, 0, 0});
+  const std::string end(1, '\0');
+  const std::string load = Record(0, Words({0, 0x100, 0x100, 4, 1}) + "f" + end + "CODE");
+  const std::string lines =
+      Record(2, Words({0x100, 3, 0x100, 7}) + "a.js" + end + Words({0x102, 9}) + "a.js" + end +
+                    Words({0x104, 1}) + "a.js" + end);
+  const std::string cut_short = Record(0, Words({0, 0x300, 0x300, 99, 1}) + "g" + end);
+  const auto parse = [](const std::string& bytes) {
+    JitdumpParser parser;
+    return ParseSlowly(bytes, [&parser](std::string& unread) { return parser.Parse(unread); });
+  };
+  EXPECT_THAT(parse(header + lines + Record(4, "unwind") + load + cut_short +
+                    Record(1, Words({0, 0x200, 0x100, 0x200, 4, 1})) + load + Words({0, 0}) + load),
+              ElementsAre("0x100 0x4 <f>a.js 0x0:7 0x2:9CODE", "0x200 0x4 <> from 0x100",
+                          "0x100 0x4 <f>CODE"));
+  EXPECT_THAT(parse("X" + header + load), ElementsAre());
+}
+
+class Listings : public testing::Test {
+ protected:
+  void TearDown() override { fs::remove(PerfMapPath()); }
+
+  static void List(Address code, const std::string& name) {
+    std::ofstream(PerfMapPath(), std::ios::app) << ToHex(code.value()) << " 3 " << name << '\n';
+  }
+
+  std::string NameAt(Address code) {
+    listings.Refresh(mistakable);
+    const auto description = map.Describe(CodeMap::Reader(map).Find(code).value_or(CodeLocation()));
+    return description ? description->frames[0].function.name : "";
+  }
+
+  CodeMap map;
+  JitListings listings{map};
+  MistakableRegions mistakable;
+};
+
+TEST_F(Listings, CodeThatIsNotMappedGetsANameButNoRules) {
+  const std::array<uint8_t, 3> code = {0x53, 0x5b, 0xc3};
+  List(Address::Of(code.data()), "mapped");
+  List(Address(4096), "gone");
+  EXPECT_EQ(NameAt(Address(4096)), "gone");
+  EXPECT_EQ(CodeMap::Reader(map).RuleAt(Address(4096)), std::nullopt);
+  EXPECT_EQ(CodeMap::Reader(map).RuleAt(Address::Of(&code[2])), layouts::AtEntry());
+}
+
+TEST_F(Listings, AnOldFileIsIgnoredAndANewOneReadFromItsStart) {
+  List(Address(4096), "of an earlier process");
+  fs::last_write_time(PerfMapPath(), fs::file_time_type::clock::now() - 1h);
+  EXPECT_EQ(NameAt(Address(4096)), "");
+  fs::resize_file(PerfMapPath(), 0);
+  List(Address(4096), "first name");
+  EXPECT_EQ(NameAt(Address(4096)), "first name");
+  fs::resize_file(PerfMapPath(), 0);
+  List(Address(4097), "second");
+  EXPECT_EQ(NameAt(Address(4097)), "second");
+  EXPECT_EQ(mistakable.size(), 1);
+}
+
+TEST_F(Listings, OurOwnMapHasWhatIsThereAddedAndMovedAndFollowsNoLink) {
+  fs::create_symlink(test::NewDirectory() / "victim", PerfMapPath());
+  EXPECT_THAT(StartPerfMap(), FailsWith("cannot write /tmp/perf-"));
+  fs::remove(PerfMapPath());
+
+  CodeMap& code = ProcessCodeMap();
+  const RegionId early = code.Add({{Address(0x1000), 16}, {"f"}}).value();
+  ASSERT_THAT(StartPerfMap(), IsOk());
+  code.Add({{Address(0x2000), 32}, {"two\nlines"}, Tier::kStub}).value();
+  code.Add({{Address(0x3000), 32}, {"bytecode"}, Tier::kInterpreted}).value();
+  code.Move(early, Address(0x4000)).OrAbort();
+  StopPerfMap();
+  code.Add({{Address(0x5000), 16}, {"late"}}).value();
+  EXPECT_EQ(test::ReadFile(PerfMapPath()),
+            "1000 10 f [baseline]\n2000 20 two lines [stub]\n4000 10 f [baseline]\n");
+  EXPECT_EQ(NameAt(Address(0x1000)), "");
+}
+
+TEST(RegisterEhFrame, TakesASectionOrOneRecordAndRefusesWhatCannotBeRead) {
+  const std::array<uint8_t, 3> code = {0x53, 0x5b, 0xc3};
+  const Address start = Address::Of(code.data());
+  const std::string common("\x14\0\0\0\0\0\0\0\1\0\1\x78\x10\x0c\7\x08\x90\1\0\0\0\0\0\0", 24);
+  const std::string section =
+      common + Words({20 | uint64_t{28} << 32, start.value(), code.size(), 0});
+  for (const char* first : {section.data(), &section[common.size()]}) {
+    ASSERT_THAT(RegisterEhFrame(first), IsOk());
+    EXPECT_EQ(CodeMap::Reader(ProcessCodeMap()).RuleAt(start + 1).value_or(UnwindRule()).cfa.offset,
+              16);
+    DeregisterEhFrame(first);
+    EXPECT_EQ(CodeMap::Reader(ProcessCodeMap()).Find(start), std::nullopt);
+  }
+  EXPECT_THAT(RegisterEhFrame(nullptr), FailsWith("cannot be read"));
+}
+
+}  // namespace
+}  // namespace vmp::internal

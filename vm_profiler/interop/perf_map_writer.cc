@@ -1,0 +1,49 @@
+#include <algorithm>
+
+#include "codemap/internal/registry.h"
+#include "vm_profiler/interop.h"
+#include "vm_profiler/interop/jit_listings.h"
+#include "vm_profiler/native/process_code.h"
+#include "vm_profiler/platform/threads.h"
+
+namespace vmp {
+namespace {
+
+using namespace internal;
+
+constinit std::atomic<int64_t> writing_process{0};
+
+// The tier also keeps the name from being too short for perf.
+std::string LineFor(const RegionRecord& record) {
+  std::string line = ToHex(record.start.value()).substr(2) + ' ' + ToHex(record.size).substr(2) +
+                     ' ' + record.source.function.name;
+  line.append(record.source.function.name.empty() ? "[" : " [").append(ToString(record.tier)) +=
+      ']';
+  std::ranges::replace_if(line, [](char byte) { return byte >= 0 && byte < ' '; }, ' ');
+  return line + '\n';
+}
+
+}  // namespace
+
+bool internal::IsPerfMapOurs() { return writing_process == ThisProcessId(); }
+
+Status StartPerfMap() {
+  const hook_support::ScopedOwnWork own_work;
+  const std::string path = PerfMapPath();
+  // Samples that perf has taken already may need what an earlier start wrote.
+  if (Status created = AppendToOwnFile(path, "", /*truncate=*/!IsPerfMapOurs()); !created.ok())
+    return created;
+  writing_process = ThisProcessId();
+  CodeMapAccess::Of(ProcessCode::Get().map)
+      .SetWatcher([path, process = ThisProcessId()](const RegionRecord& record) {
+        const bool is_generated = record.layer == Layer::kRegion &&
+                                  record.tier != Tier::kInterpreted && record.alias_of == Address();
+        if (is_generated && process == ThisProcessId())
+          (void)AppendToOwnFile(path, LineFor(record), /*truncate=*/false);
+      });
+  return {};
+}
+
+void StopPerfMap() { CodeMapAccess::Of(ProcessCode::Get().map).SetWatcher({}); }
+
+}  // namespace vmp

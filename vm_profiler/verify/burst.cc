@@ -1,0 +1,132 @@
+#include "vm_profiler/verify/burst.h"
+
+#include <algorithm>
+
+#include "vm_profiler/interop/jit_listings.h"
+#include "vm_profiler/walk/stack_memory.h"
+
+namespace vmp::internal {
+
+using Kind = InstructionEffect::Kind;
+using Event = BurstTrace::Step::Event;
+
+bool Burst::OnStep(const Context& context) {
+  const Registers& now = context.registers;
+  // A string instruction traps at each repeat, but counts once.
+  const bool repeats =
+      traps_ > 0 && last_effect_.kind == Kind::kOther && now.pc() == last_registers_.pc();
+  if (!repeats && traps_ > 0 && !FollowLastInstruction(now)) return false;
+  // On another stack, there are calls that the burst has not seen.
+  if (++traps_ > options_.steps || !stack_.Contains(now.sp())) return false;
+  if (repeats) return true;
+  const std::optional<InstructionEffect> effect = TryDecodeEffect(now);
+  if (!effect || !AddStep(context)) return false;
+  last_registers_ = now;
+  last_effect_ = *effect;
+  return !effect->is_unsafe_to_step;
+}
+
+bool Burst::FollowLastInstruction(const Registers& now) {
+  const InstructionEffect& effect = last_effect_;
+  BurstTrace::Step& step = trace_.steps.back();
+  // A fault handler may have sent the thread somewhere else.
+  if (effect.kind == Kind::kCall && now.sp() != last_registers_.sp() - kWordSize) return false;
+  if (!stack_.Contains(now.sp())) return false;
+
+  const bool ended_own_call = shadow_.Execute(effect, last_registers_, now, stack_);
+  const bool is_from_stack =
+      effect.source &&
+      (IsRegister(*effect.source) ? (loaded_from_stack_ >> Raw(*effect.source) & 1) != 0
+                                  : stack_.Contains(Address(Raw(*effect.source))));
+  if (effect.kind == Kind::kCall) {
+    step.event = Event::kCall;
+  } else if (ended_own_call) {
+    step.event = Event::kReturn;
+  } else if (effect.kind == Kind::kReturn || (effect.kind == Kind::kJump && is_from_stack &&
+                                              FollowsACall(now.pc()) && shadow_.depth() == 0)) {
+    step.event = Event::kOuterReturn;
+    step.returned_to = now.pc();
+    // The shadow stack has lost a copy, or this is a jump in disguise.
+    if (shadow_.depth() > 0) return false;
+  } else if (effect.kind == Kind::kJump) {
+    step.event = Event::kJump;
+  } else if (effect.moves_stack_elsewhere) {
+    step.event = Event::kMovesStack;
+  }
+  loaded_from_stack_ &= ~effect.written_registers;
+  if (is_from_stack && effect.destination && IsRegister(*effect.destination))
+    loaded_from_stack_ |= uint64_t{1} << Raw(*effect.destination);
+  return true;
+}
+
+// Returns false for a stack that is too deep to say anything of.
+bool Burst::AddStep(const Context& context) {
+  const CodeMap::Reader code(code_);
+  const WalkResult walk = Walk(code, context, stacks_, frames_);
+  if (walk.end == WalkEnd::kTooDeep) return false;
+  BurstTrace::Step step{.reached_root = walk.end == WalkEnd::kRoot};
+  addresses_.clear();
+  locations_.clear();
+  bool is_leaf = true;
+  for (const Frame& frame : std::span(frames_).first(walk.frame_count)) {
+    step.guessed |= frame.link == Frame::Link::kGuessed;
+    if (frame.link == Frame::Link::kGap) {
+      step.reached_root = false;
+      break;
+    }
+    if (frame.kind == Frame::Kind::kInterpreted) continue;
+    if (frame.location.region == RegionId::kNone) JitListings::NoteUnknownCode();
+    if (std::exchange(is_leaf, false)) {
+      step.leaf = frame.location;
+    } else {
+      addresses_.push_back(frame.address);
+      locations_.push_back(frame.location);
+    }
+  }
+  if (options_.frame_pointers) {
+    step.reached_root = FollowFramePointers(code, context.registers);
+    step.guessed = false;
+  }
+
+  const BurstTrace::Step previous = trace_.steps.empty() ? BurstTrace::Step() : trace_.steps.back();
+  step.walked = Keep(trace_.walked, previous.walked);
+  if (trace_.walked_locations.size() < trace_.walked.size())
+    trace_.walked_locations.insert(trace_.walked_locations.end(), locations_.begin(),
+                                   locations_.end());
+  shadow_.List(kDefaultMaxDepth, calls_);
+  addresses_.clear();
+  for (const ShadowStack::Call& call : calls_) addresses_.push_back(call.return_address);
+  step.called = Keep(trace_.called, previous.called);
+  trace_.steps.push_back(step);
+  return true;
+}
+
+// Replaces the walk by rules. The C library keeps no frame pointers, so reaching the code that
+// starts a thread counts as reaching the root.
+bool Burst::FollowFramePointers(const CodeMap::Reader& code, const Registers& registers) {
+  std::array<Address, 3> starting_code{};
+  std::ranges::copy(std::span(addresses_).last(std::min(addresses_.size(), starting_code.size())),
+                    starting_code.begin());
+  addresses_.clear();
+  locations_.clear();
+  const StackMemory memory(stack_);
+  for (auto record = registers.Get(cpu::kFramePointer);
+       record && addresses_.size() < kDefaultMaxDepth; record = memory.Read(record)) {
+    const std::optional<Address> return_address = memory.Read(*record + kWordSize);
+    if (!return_address || *return_address == Address()) break;
+    addresses_.push_back(*return_address);
+    locations_.push_back(code.Find(*return_address - 1).value_or(CodeLocation()));
+    if (std::ranges::count(starting_code, *return_address) > 0) return true;
+  }
+  return false;
+}
+
+BurstTrace::Slice Burst::Keep(std::pmr::vector<Address>& all, BurstTrace::Slice previous) const {
+  if (std::ranges::equal(std::span(all).subspan(previous.start, previous.size), addresses_))
+    return previous;
+  all.insert(all.end(), addresses_.begin(), addresses_.end());
+  return {static_cast<uint32_t>(all.size() - addresses_.size()),
+          static_cast<uint32_t>(addresses_.size())};
+}
+
+}  // namespace vmp::internal
