@@ -39,6 +39,24 @@ std::optional<UnwindRule> UnwindTable::RuleAt(CodeOffset offset) const {
   return data_->Unpack(rule);
 }
 
+UnwindTable UnwindTable::Slice(CodeOffset start, size_t size) const {
+  if (!data_) return {};
+  UnwindTableBuilder builder;
+  // They are distinct, so each keeps its id.
+  for (const std::vector<uint8_t>& expression : data_->expressions)
+    builder.AddExpression(expression);
+  const auto add = [&](CodeOffset at) {
+    const std::optional<UnwindRule> rule = RuleAt(at);
+    const CodeOffset offset{Raw(at) - Raw(start)};
+    rule ? builder.Add(offset, *rule) : builder.AddGap(offset);
+  };
+  if (size > 0) add(start);
+  for (auto next = std::ranges::upper_bound(data_->starts, start);
+       next != data_->starts.end() && Raw(*next) - Raw(start) < size; ++next)
+    add(*next);
+  return builder.Build().value();
+}
+
 class UnwindTableBuilder::State {
  public:
   void Add(CodeOffset start, const UnwindRule& rule) {

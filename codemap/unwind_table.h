@@ -30,6 +30,8 @@ class UnwindTable {
   size_t row_count() const;
   Row row(size_t index) const;
   std::optional<UnwindRule> RuleAt(CodeOffset offset) const;
+  // The rules for a part of the code, by offset in that part.
+  UnwindTable Slice(CodeOffset start, size_t size) const;
 
  private:
   friend class UnwindTableBuilder;

@@ -21,6 +21,10 @@ for file in "$@"; do
     *.sh) ;;
     */malloc_hooks/*.o) malloc_objects+=("$file") ;;
     *.o) objects+=("$file") ;;
+    *.cjs) put 644 "$file" "lib/vm_profiler/$name" ;;
+    # Bazel may have wrapped the name in lib and .so.
+    *adapter_*.node*) name=${name%.so} && put 755 "$file" "lib/vm_profiler/${name#*adapter_}" ;;
+    *adapter_*) put 755 "$file" "lib/vm_profiler/${name#*adapter_}" ;;
     *.so) put 755 "$file" "lib/$name" ;;
     *.h) put 644 "$file" "include/$file" ;;
     *.pc) put_with_version "$file" "lib/pkgconfig/$name" ;;

@@ -108,7 +108,7 @@ typedef struct {
   size_t size;
   const vmp_entry* entries;
   size_t entry_count;
-  int callees_pop_arguments;
+  int callees_pop_arguments, first_call_builds_frame;
   const vmp_rules* supplied;
 } vmp_infer_options;
 

@@ -14,8 +14,9 @@ using Op = Instruction::Op;
 class Explorer {
  public:
   struct Byte {
-    uint32_t instruction : 26 = 0;  // One more than the index of the one that starts here.
+    uint32_t instruction : 25 = 0;  // One more than the index of the one that starts here.
     bool is_taken : 1 = false;      // By an instruction or by data.
+    bool is_data : 1 = false;
     bool starts_block : 1 = false;
     bool is_target : 1 = false;
     bool is_called : 1 = false;
@@ -58,18 +59,19 @@ class Explorer {
       }
       const uint32_t offset = pending_.back();
       pending_.pop_back();
-      TakeRun(offset, /*may_overlap=*/is_certain && bytes[offset].is_target);
+      TakeRun(offset, /*may_overlap=*/is_certain);
     }
   }
 
-  // Takes instructions up to the end of a block, unless they turn out not to be code. Returns where
-  // it stopped.
+  // Takes instructions up to the end of a block, unless they turn out not to be code. They may
+  // overlap others that were reached, since data after a call that never returns can pass for a
+  // jump. Returns where it stopped.
   uint32_t TakeRun(uint32_t start, bool may_overlap) {
     const size_t first = found.size();
     uint32_t offset = start;
     while (offset < code_.size() && bytes[offset].instruction == 0) {
       const auto next = bytes[offset].was_refused ? std::nullopt : Decode(code_, address_, offset);
-      if (!next || (!may_overlap && Overlaps(*next))) {
+      if (!next || (may_overlap ? bytes[offset].is_data : Overlaps(*next))) {
         for (; found.size() > first; found.pop_back())
           bytes[found.back().offset].was_refused = true;
         return offset;
@@ -79,6 +81,7 @@ class Explorer {
     }
     if (found.size() == first) return offset;
     ++run_count;
+    ResolveTarget(std::span(found).subspan(first));
     bytes[start].starts_block = true;
     if (offset < code_.size()) bytes[offset].starts_block = true;
     for (size_t i = first; i < found.size(); ++i) Take(i);
@@ -86,22 +89,38 @@ class Explorer {
     return offset;
   }
 
+  // Code that may be placed anywhere jumps through a register that it has just loaded.
+  static void ResolveTarget(std::span<Instruction> run) {
+    Instruction& jump = run.back();
+    if (jump.op != Op::kJump || jump.from.kind != Operand::Kind::kRegister) return;
+    for (size_t i = run.size() - 1; i-- > 0;) {
+      if (!run[i].to.Is(jump.from.reg) && !run[i].Clobbers(jump.from.reg)) continue;
+      if (run[i].op == Op::kMove && run[i].table != Instruction::kNowhere) {
+        jump.is_direct = true;
+        jump.target = run[i].table;
+      }
+      return;
+    }
+  }
+
   bool Overlaps(const Instruction& instruction) const {
     return std::ranges::any_of(std::span(bytes).subspan(instruction.offset, instruction.size),
                                [](Byte byte) { return byte.is_taken; });
   }
 
-  void MarkTaken(size_t offset, size_t size) {
-    for (size_t i = offset; i < std::min(offset + size, bytes.size()); ++i)
+  void MarkTaken(size_t offset, size_t size, bool is_data) {
+    for (size_t i = offset; i < std::min(offset + size, bytes.size()); ++i) {
       bytes[i].is_taken = true;
+      bytes[i].is_data = is_data;
+    }
   }
 
   void Take(size_t index) {
     const Instruction& instruction = found[index];
-    bytes[instruction.offset].instruction = (index + 1) & 0x3ffffff;
-    MarkTaken(instruction.offset, instruction.size);
+    bytes[instruction.offset].instruction = (index + 1) & 0x1ffffff;
+    MarkTaken(instruction.offset, instruction.size, /*is_data=*/false);
     if (instruction.data != Instruction::kNowhere)
-      MarkTaken(static_cast<size_t>(instruction.data), sizeof(int32_t));
+      MarkTaken(static_cast<size_t>(instruction.data), sizeof(int32_t), /*is_data=*/true);
     if (instruction.table != Instruction::kNowhere)
       latest_table_ = {instruction.offset, static_cast<uint32_t>(instruction.table)};
   }
@@ -138,7 +157,7 @@ class Explorer {
   bool ReadCases(Table table, Address base) {
     size_t offset = table.start;
     for (; const auto target = CaseAt<Entry>(offset, base); offset += sizeof(Entry)) {
-      MarkTaken(offset, sizeof(Entry));
+      MarkTaken(offset, sizeof(Entry), /*is_data=*/true);
       AddTarget(*target);
       cases[table.jump].push_back(*target);
     }

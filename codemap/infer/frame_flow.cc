@@ -108,6 +108,8 @@ class Flow {
     uint32_t function;
   };
 
+  static constexpr uint32_t kNewFunction = UINT32_MAX;
+
   void GrowFromEntry(const Entry& entry) {
     const uint32_t function = notes_[Raw(entry.block)].function;
     const Candidate as_given{SymbolicFrame(entry.rule, follows_everything_), function};
@@ -124,7 +126,7 @@ class Flow {
   void Remember(const Block& block) {
     const Instruction& last = block.last();
     const bool is_dispatch = last.op == Op::kJump && !last.is_direct && block.targets.empty();
-    if (!is_dispatch && last.op != Op::kCall) return;
+    if (!is_dispatch && last.op != Op::kCall && last.op != Op::kTrap) return;
     (is_dispatch ? dispatches_ : calls_).push_back(graph_.IndexOf(block));
   }
 
@@ -136,8 +138,8 @@ class Flow {
     return {frame, notes_[Raw(index)].function};
   }
 
-  // An orphan has the frame of a nearby dispatch or call, or of the entry. Where its own way out
-  // does not tell which, the deepest frame that has no arguments pushed is the function's body.
+  // An orphan has the frame of a nearby dispatch, call or trap, or of the entry. Where its own way
+  // out does not tell which, the deepest frame that has no arguments pushed is the function's body.
   std::vector<Candidate> CandidatesFor(BlockIndex orphan) const {
     constexpr size_t kNearby = 3;
     std::vector<Candidate> all;
@@ -160,7 +162,14 @@ class Flow {
       return height && !it.frame.has_frame_pointer() && it.frame.sp() != Value::Entry(*height);
     });
     if (all.size() > kNearby) all.erase(all.begin() + kNearby, all.end());
-    if (!height && first_entry_) all.push_back(FrameAlreadyBuilt(first_entry_->function));
+    for (Candidate& it : all) {
+      if (it.frame.has_frame_pointer() && (!height || it.frame.sp() != Value::Entry(*height)))
+        it.frame.ForgetStackPointer(graph_[orphan].offset());
+    }
+    if (!height) all.push_back(FrameAlreadyBuilt(kNewFunction));
+    // It may be a function that only other code calls.
+    if (height == 0)
+      all.push_back({SymbolicFrame(layouts::AtEntry(), follows_everything_), kNewFunction});
     return all;
   }
 
@@ -180,7 +189,8 @@ class Flow {
   // Returns false, and takes nothing, if the code contradicts the root's frame.
   bool Grow(BlockIndex root, const Candidate& candidate) {
     ++tree_;
-    function_ = candidate.function;
+    function_ = std::min(candidate.function, static_cast<uint32_t>(functions_.size()));
+    if (function_ == functions_.size()) functions_.emplace_back(Value::Entry(kWordSize), false);
     root_ = root;
     tree_blocks_.clear();
     Arrive(root, candidate.frame, root);
@@ -208,10 +218,14 @@ class Flow {
     Note& note = notes_[Raw(index)];
     note.is_queued = note.contradicts_root = false;
     SymbolicFrame frame = *frames[Raw(index)].at_start;
-    for (const Instruction& instruction : block.instructions) frame.Execute(instruction);
+    for (const Instruction& instruction : block.instructions) {
+      frame.Execute(instruction);
+      // It has unwound a frame that it was not known to have.
+      note.contradicts_root |= frame.sp().base == Value::Incoming(cpu::kFramePointer).base;
+    }
     if (block.last().op == Op::kCall) {
       if (!heights_[Raw(index)].call_returns || block.next == BlockIndex::kNone) return;
-      note.contradicts_root = CalleeBuildsFrame(frame, block.next);
+      note.contradicts_root |= CalleeBuildsFrame(frame, block.next);
       frame.ReturnFromCall(block.last(), heights_[Raw(index)].popped_by_call);
     }
     NoteExit(index, frame);
@@ -232,24 +246,25 @@ class Flow {
     note.returns_to = note.tail_calls_at = std::nullopt;
     const Value sp = frame.sp();
     const bool is_on_top = frame.Load(sp) == Value::ReturnAddress();
-    // It has unwound a frame that it was not known to have.
-    const bool is_in_callers_frame = sp.base == Value::Incoming(cpu::kFramePointer).base;
     if (last.op == Op::kReturn) {
       frames[Raw(index)].returns_elsewhere = !is_on_top;
       const bool was_pushed =
           block.instructions.size() > 1 && block.instructions.end()[-2].op == Op::kPush;
-      note.contradicts_root =
-          !is_on_top && !was_pushed &&
-          (is_in_callers_frame || (sp.base == Value::Base::kEntry && sp.offset != 0));
+      note.contradicts_root |=
+          !is_on_top && !was_pushed && sp.base == Value::Base::kEntry && sp.offset != 0;
       // A stub that leaves a frame behind is unwound as if it had not.
       if (is_on_top && !frame.has_frame_pointer())
         note.returns_to = sp.Plus(kWordSize + last.popped_bytes);
     } else if (last.op == Op::kJump && frame.Read(last.from) == Value::ReturnAddress()) {
       if (!frame.has_frame_pointer()) note.returns_to = sp;
     } else if (last.op == Op::kJump || last.op == Op::kBranch) {
-      note.contradicts_root = is_in_callers_frame;
       const bool leaves = block.targets.empty() || notes_[Raw(block.targets[0])].is_entry;
       if (leaves && is_on_top) note.tail_calls_at = sp;
+      // With no frame pointer and a stack of unknown size, this can only be a tail call that has
+      // made room for more arguments, by copying the return address along with the others.
+      frames[Raw(index)].returns_elsewhere =
+          leaves && last.op == Op::kJump && sp.is_anchored() &&
+          frame[cpu::kFramePointer] == Value::Incoming(cpu::kFramePointer) && !RuleFor(frame, {});
     }
   }
 
@@ -315,9 +330,13 @@ class Flow {
     for (size_t i = 0; i < frames.size(); ++i) {
       if (const auto& sp = notes_[i].returns_to) functions_[notes_[i].function].AddReturn(*sp);
     }
-    for (size_t i = 0; i < frames.size(); ++i) {
-      const std::span targets = graph_.blocks()[i].targets;
-      if (const auto& sp = notes_[i].tail_calls_at) {
+    // A function that never returns itself learns from those that it jumps to.
+    constexpr int kLongestChain = 4;
+    for (int link = 0; link < kLongestChain && (link == 0 || functions_.size() > 1); ++link) {
+      for (size_t i = 0; i < frames.size(); ++i) {
+        const auto& sp = notes_[i].tail_calls_at;
+        if (!sp) continue;
+        const std::span targets = graph_.blocks()[i].targets;
         functions_[notes_[i].function].AddTailCall(
             *sp, targets.empty() ? nullptr : &functions_[notes_[Raw(targets[0])].function]);
       }
@@ -335,7 +354,7 @@ class Flow {
   std::vector<Note> notes_;
   const bool follows_everything_;
   std::vector<BlockHeight> heights_;
-  std::vector<ExitEvidence> functions_;  // By entry.
+  std::vector<ExitEvidence> functions_;
   std::optional<Candidate> first_entry_;
   std::vector<BlockIndex> dispatches_, calls_;
 

@@ -20,7 +20,8 @@ struct BlockFrame {
   const SymbolicFrame* at_start = nullptr;  // Null if inference is unsure.
   Value cfa;                                // Unknown if it differs from return to return.
   int32_t popped_by_call = 0;
-  // It ends in a return that does not take the return address that the frame came with.
+  // It ends in a return or a tail call, with a return address on top of the stack that was not seen
+  // to get there.
   bool returns_elsewhere = false;
 };
 

@@ -118,19 +118,23 @@ bool Holds(const UnwindRule& rule, const SymbolicFrame& frame) {
          });
 }
 
-std::vector<UnwindRule> RulesBeforeReturn(const Block& block) {
+std::vector<UnwindRule> RulesBeforeExit(const Block& block) {
   std::vector<UnwindRule> rules = {layouts::AtEntry(block.last().popped_bytes)};
+  if (block.last().op != Instruction::Op::kReturn)
+    rules[0].registers[Raw(cpu::kStackPointer)] = Location::Undefined();
   for (size_t i = block.instructions.size() - 1; i-- > 0;) {
     const Instruction& in = block.instructions[i];
     const std::optional<int32_t> change = StackChangeOf(in);
-    const bool is_pop = in.op == Instruction::Op::kPop && in.to.kind == Operand::Kind::kRegister;
-    if (!change || *change < 0 || *change > UINT16_MAX - rules.back().cfa.offset ||
-        (*change == 0 && in.op != Instruction::Op::kNop))
-      break;
     UnwindRule rule = rules.back();
+    if (!change || *change < 0 || *change > UINT16_MAX - rule.cfa.offset ||
+        in.to.kind == Operand::Kind::kMemory)
+      break;
     rule.cfa.offset += *change;
-    if (is_pop && IsCalleeSaved(in.to.reg) && rule[in.to.reg].kind == Kind::kUnchanged)
-      rule = rule.With(in.to.reg, Location::AtCfa(-rule.cfa.offset));
+    for (const Register reg : cpu::kCalleeSaved) {
+      if (rule[reg].kind != Kind::kUnchanged || !(in.to.Is(reg) || in.Clobbers(reg))) continue;
+      rule = rule.With(reg, in.op == Instruction::Op::kPop ? Location::AtCfa(-rule.cfa.offset)
+                                                           : Location::Undefined());
+    }
     rules.push_back(rule);
   }
   return rules;

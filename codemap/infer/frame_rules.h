@@ -15,8 +15,8 @@ std::optional<UnwindRule> RuleFor(const SymbolicFrame& frame, Value cfa);
 // Whether a rule finds the return address and the caller's registers, wherever it puts the CFA.
 bool Holds(const UnwindRule& rule, const SymbolicFrame& frame);
 
-// The rules for the pops that lead up to a block's return, last instruction first. They hold even
+// The rules that lead up to a block's return or tail call, last instruction first. They hold even
 // if the frame is on another stack than it began on.
-std::vector<UnwindRule> RulesBeforeReturn(const Block& block);
+std::vector<UnwindRule> RulesBeforeExit(const Block& block);
 
 }  // namespace vmp::infer

@@ -59,7 +59,7 @@ class TableWriter {
     infer::SymbolicFrame& frame = frame_.emplace(*known.at_start);
     cfa_ = known.cfa;
     const std::vector<UnwindRule> ending =
-        known.returns_elsewhere ? infer::RulesBeforeReturn(block) : std::vector<UnwindRule>();
+        known.returns_elsewhere ? infer::RulesBeforeExit(block) : std::vector<UnwindRule>();
     for (const Instruction& instruction : block.instructions) {
       if (const auto left = static_cast<size_t>(&block.last() - &instruction);
           left < ending.size()) {
@@ -152,6 +152,11 @@ std::vector<infer::Entry> FindEntries(const infer::FlowGraph& graph, const Infer
   for (const auto& [offset, rule] : options.entries) add(graph.BlockAt(Raw(offset)), rule, true);
   if (options.entries.empty())
     add(graph.BlockAt(0), options.supplied.RuleAt({}).value_or(layouts::AtEntry()), false);
+  if (options.first_call_builds_frame) {
+    const auto call = std::ranges::find(graph.blocks(), Instruction::Op::kCall,
+                                        [](const Block& block) { return block.last().op; });
+    if (call != graph.blocks().end()) add(call->next, layouts::FramePointerBody(), true);
+  }
   for (const Block& block : graph.blocks()) {
     if (block.is_called) add(graph.IndexOf(block), layouts::AtEntry(), false);
   }
@@ -164,7 +169,7 @@ Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
                                  const InferOptions& options) {
   const hook_support::ScopedOwnWork own_work;
   if (code.empty() || code.size() > kLargestInferredCode)
-    return InvalidArgument("the code must be from 1 byte to 32 MiB long");
+    return InvalidArgument("the code must be from 1 byte to 16 MiB long");
   if (Status valid = CheckEntries(options.entries, code.size()); !valid.ok()) return valid.error();
   for (size_t i = 0; i < options.supplied.row_count(); ++i) {
     if (const MaybeRule rule = options.supplied.row(i).rule; rule && IsBeyondInference(*rule))

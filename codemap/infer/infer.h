@@ -10,7 +10,7 @@
 
 namespace vmp {
 
-inline constexpr size_t kLargestInferredCode = size_t{32} << 20;
+inline constexpr size_t kLargestInferredCode = size_t{16} << 20;
 
 struct InferOptions {
   // A place where control comes in from outside, and the rule that holds there.
@@ -24,6 +24,8 @@ struct InferOptions {
   std::vector<Entry> entries;
   // Whether callees pop what was pushed for them, for calls where the code itself does not tell.
   bool callees_pop_arguments = false;
+  // Whether the first call is to a shared prologue, which returns with a frame-pointer frame built.
+  bool first_call_builds_frame = false;
   // Rules to check, such as the compiler's. They stand wherever inference is unsure.
   UnwindTable supplied;
 };

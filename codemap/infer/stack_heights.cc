@@ -1,6 +1,7 @@
 #include "codemap/infer/stack_heights.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 namespace vmp::infer {
@@ -76,8 +77,8 @@ class Solver {
     for (const Block& block : graph.blocks()) ends_.push_back(FindEnd(block));
     // From the most certain to the least.
     for (const bool orphans : {false, true}) {
-      for (const auto add : {&Solver::AddJumps, &Solver::AddReturn, &Solver::AddCall,
-                             &Solver::AddCallBeforeTarget}) {
+      for (const auto add : {&Solver::AddJumps, &Solver::AddReturn, &Solver::AddTailCall,
+                             &Solver::AddCall, &Solver::AddCallBeforeTarget}) {
         for (const Block& block : graph.blocks()) {
           if (block.is_orphan == orphans) (this->*add)(block);
         }
@@ -129,6 +130,27 @@ class Solver {
       differences_.Relate(kZero, EndOf(block));
   }
 
+  // A tail call may have moved the return address, but it pops a register from where the prologue
+  // pushed it. This visits blocks in order, and so the prologue first.
+  void AddTailCall(const Block& block) {
+    if (is_entry_[Raw(graph_.IndexOf(block))]) saved_at_ = {};
+    Term sp = StartOf(graph_.IndexOf(block));
+    std::optional<std::pair<Term, Term>> last_restore;
+    for (const Instruction& instruction : block.instructions) {
+      const std::optional<int32_t> change = StackChangeOf(instruction);
+      if (!change) return;
+      const std::optional<Term>& saved = saved_at_[Raw(instruction.to.reg)];
+      if (instruction.op == Op::kPop && instruction.to.kind == Operand::Kind::kRegister && saved)
+        last_restore = {*saved, sp};
+      sp.plus += *change;
+      if (SavesRegister(instruction) && !saved_at_[Raw(instruction.from.reg)])
+        saved_at_[Raw(instruction.from.reg)] = sp;
+    }
+    if (last_restore && block.last().op == Op::kJump &&
+        (block.targets.empty() || !LeadsOn(block.targets[0])))
+      differences_.Relate(last_restore->first, last_restore->second);
+  }
+
   // What follows a call that never returns is padding, or is reached from elsewhere.
   bool MayNotReturn(const Block& block) const {
     const Block& next = graph_[block.next];
@@ -157,27 +179,33 @@ class Solver {
     met_popping_callee |= height.popped_by_call > 0 && !block.is_orphan;
   }
 
-  // What was pushed just before a call or, if nothing was, what is taken again just after it.
-  int64_t ArgumentBytes(const Block& block) const {
-    const bool has_prologue = is_entry_[Raw(graph_.IndexOf(block))];
+  // What was pushed just before a call, other than by a prologue.
+  int64_t PushedBytes(const Block& block) const {
+    bool is_in_prologue = is_entry_[Raw(graph_.IndexOf(block))];
     int64_t pushed = 0;
     for (const Instruction& instruction : block.instructions) {
-      const bool builds_frame =
-          has_prologue && (SavesRegister(instruction) || instruction.to.Is(cpu::kFramePointer));
-      if (instruction.op == Op::kPush && !builds_frame) {
+      const bool sets_frame_pointer =
+          instruction.to.Is(cpu::kFramePointer) && instruction.from.Is(cpu::kStackPointer);
+      is_in_prologue |= sets_frame_pointer;
+      if (instruction.op == Op::kPush && !(is_in_prologue && SavesRegister(instruction))) {
         pushed += kWordSize;
-      } else if (builds_frame || StackChangeOf(instruction) != 0) {
+        is_in_prologue = false;
+      } else if (sets_frame_pointer || StackChangeOf(instruction) != 0) {
         pushed = 0;
       }
     }
+    return pushed;
+  }
+
+  // A caller that keeps room for arguments takes it again just after the call.
+  int64_t ArgumentBytes(const Block& block) const {
+    const int64_t pushed = PushedBytes(block);
     for (const Instruction& instruction : graph_[block.next].instructions) {
       const std::optional<int32_t> change = StackChangeOf(instruction);
       if (change == 0) continue;
       // The caller takes back what it pushed, so it was saving registers or calling C.
-      if (instruction.op == Op::kPop && pushed > 0) return 0;
-      if (instruction.op == Op::kAdd && change && pushed == 0)
-        return std::max<int64_t>(-int64_t{*change}, 0);
-      break;
+      if (instruction.op == Op::kPop) return 0;
+      return instruction.op == Op::kAdd && change ? std::max(pushed, -int64_t{*change}) : pushed;
     }
     return pushed;
   }
@@ -187,6 +215,7 @@ class Solver {
   std::vector<bool> is_entry_;
   Differences differences_;
   std::vector<Term> ends_;
+  std::array<std::optional<Term>, cpu::kRegisterCount> saved_at_;
 };
 
 }  // namespace

@@ -131,7 +131,11 @@ void SymbolicFrame::Set(Register reg, Value value, uint32_t instruction_offset) 
     if (value.base == sp().base && value.offset > sp().offset)
       DropSlots(sp(), value.offset - sp().offset);
   } else if (reg == cpu::kFramePointer) {
-    has_frame_pointer_ = value.is_stack_address() && Load(value) == Value::Incoming(reg);
+    // It points at the caller's, or at an outer one of this function's own.
+    const Value saved = Load(value);
+    has_frame_pointer_ =
+        value.is_stack_address() &&
+        (saved == Value::Incoming(reg) || (has_frame_pointer_ && saved == (*this)[reg]));
   } else if (!follows_everything_ && value.is_stack_address() && value.offset < 0) {
     value = {};  // The address of a local.
   }
@@ -140,7 +144,8 @@ void SymbolicFrame::Set(Register reg, Value value, uint32_t instruction_offset) 
 
 bool SymbolicFrame::IsWorthASlot(Value value) const {
   if (value == Value::ReturnAddress() || IsCallersRegister(value)) return true;
-  return follows_everything_ && value.is_known() &&
+  const bool is_frame_pointer = has_frame_pointer_ && value == (*this)[cpu::kFramePointer];
+  return (follows_everything_ || is_frame_pointer) && value.is_known() &&
          slots_.size() < slots_.capacity() - cpu::kCalleeSaved.size();
 }
 
@@ -165,7 +170,12 @@ void SymbolicFrame::DropSlots(Value from, int64_t size) {
 bool SymbolicFrame::ReturnFromCall(const Instruction& call, int32_t popped_bytes) {
   changed_ = false;
   DropSlots({sp().base, sp().offset - (1 << 29)}, 1 << 29);
-  Set(cpu::kStackPointer, sp().Plus(popped_bytes), call.offset);
+  const Value after = sp().Plus(popped_bytes);
+  const Value record = (*this)[cpu::kFramePointer];
+  // No callee pops its caller's frame, so the count must be wrong.
+  const bool pops_frame =
+      has_frame_pointer_ && after.base == record.base && after.offset > record.offset;
+  Set(cpu::kStackPointer, pops_frame ? Value() : after, call.offset);
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
     if (const auto reg = static_cast<Register>(i); reg != cpu::kStackPointer && !IsCalleeSaved(reg))
       changed_ |= std::exchange(registers_[i], {}).is_known();
@@ -209,13 +219,17 @@ bool SymbolicFrame::Meet(const SymbolicFrame& other, uint32_t block_offset) {
   return changed;
 }
 
+void SymbolicFrame::ForgetStackPointer(uint32_t block_offset) {
+  registers_[Raw(cpu::kStackPointer)] = Value::AnchorAtJoin(block_offset);
+}
+
 void SymbolicFrame::KeepOnlyLinks(Register callers_sp, uint32_t block_offset) {
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
     Value& value = registers_[i];
     if (i != Raw(callers_sp) && value != Value::ReturnAddress() && !IsCallersRegister(value))
       value = {};
   }
-  registers_[Raw(cpu::kStackPointer)] = Value::AnchorAtJoin(block_offset);
+  ForgetStackPointer(block_offset);
   slots_.clear();
   has_frame_pointer_ = false;
 }

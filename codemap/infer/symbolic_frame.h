@@ -79,6 +79,7 @@ class SymbolicFrame {
   bool ReturnFromCall(const Instruction& call, int32_t popped_bytes);
   // Keeps what is true in both. Returns whether that is less.
   bool Meet(const SymbolicFrame& other, uint32_t block_offset);
+  void ForgetStackPointer(uint32_t block_offset);
   // Keeps only what the registers hold for the caller, with its stack pointer in `callers_sp`.
   void KeepOnlyLinks(Register callers_sp, uint32_t block_offset);
 

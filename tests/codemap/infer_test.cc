@@ -86,6 +86,7 @@ CODE(pops_any_number, R"(pop rcx; lea rsp, [rsp + rdi * 8]; push rcx; ret)");
 CODE(calls_it_with_a_frame_pointer, R"(push rbp; mov rbp, rsp; sub rsp, 32; call rdx; leave; ret)");
 CODE(calls_it_with_none,
      R"(push rbx; mov rbx, rsp; sub rsp, 32; xor edi, edi; call rdx; add rsp, 32; pop rbx; ret)");
+CODE(calls_a_shared_prologue, R"(mov ecx, 2; call rdx; push rax; call rsi; leave; ret)");
 CODE(loses_track, R"(sub rsp, rdi; nop; add rsp, rdi; ret)");
 // NOLINTEND(modernize-avoid-c-arrays, bugprone-macro-parentheses)
 
@@ -159,6 +160,15 @@ TEST(Infer, CodeEnteredWithAFrameAlreadyBuilt) {
     AddWithRules(BYTES(entered_with_a_frame), options);
     EXPECT_THAT(Step(BYTES(builds_a_frame_and_jumps), BYTES(entered_with_a_frame)), IsExact());
   }
+}
+
+TEST(Infer, AFirstCallThatBuildsTheFrame) {
+  const UnwindTable rules =
+      Infer(BYTES(calls_a_shared_prologue), {.first_call_builds_frame = true}).rules;
+  const CodeOffset first_call{5};
+  const CodeOffset second_call{8};
+  EXPECT_EQ(rules.RuleAt(second_call), layouts::FramePointerBody());
+  EXPECT_EQ(rules.RuleAt(first_call), layouts::AtEntry());
 }
 
 TEST(Infer, AnUnknownNumberOfArgumentsNeedsACallerWithAFramePointer) {

@@ -33,6 +33,17 @@ TEST(UnwindTable, RowsAreByteGranularAndMayHaveGaps) {
   EXPECT_EQ(table.RuleAt(CodeOffset{1000}), AtEntry(16));
 }
 
+TEST(UnwindTable, ASliceStartsWithTheRuleInForceAndEndsWithItsPart) {
+  UnwindTableBuilder builder;
+  builder.Add(CodeOffset{0}, AtEntry()).Add(CodeOffset{4}, FramePointerBody());
+  builder.AddGap(CodeOffset{8}).Add(CodeOffset{12}, AtEntry(16));
+  const UnwindTable slice = builder.Build()->Slice(CodeOffset{6}, 6);
+  EXPECT_EQ(slice.RuleAt(CodeOffset{0}), FramePointerBody());
+  EXPECT_EQ(slice.RuleAt(CodeOffset{1}), FramePointerBody());
+  EXPECT_EQ(slice.RuleAt(CodeOffset{2}), std::nullopt);
+  EXPECT_EQ(slice.row_count(), 2);
+}
+
 TEST(UnwindTable, MergesEqualNeighbours) {
   UnwindTableBuilder builder;
   builder.Add(CodeOffset{0}, AtEntry()).Add(CodeOffset{5}, AtEntry());

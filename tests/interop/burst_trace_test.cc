@@ -6,7 +6,6 @@ namespace vmp::internal {
 namespace {
 
 using Event = BurstTrace::Step::Event;
-using hook_support::Verdict;
 
 // Each letter is a return address, newest first.
 struct Step {
@@ -29,13 +28,14 @@ std::string Judge(const std::vector<Step>& steps) {
     return BurstTrace::Slice{start, static_cast<uint32_t>(all.size()) - start};
   };
   for (const Step& step : steps) {
-    trace.steps.push_back({{},
-                           keep(step.walked, trace.walked),
-                           keep(step.called, trace.called),
-                           step.walked.ends_with('z'),
-                           step.walked.starts_with('?'),
-                           step.event,
-                           Address() + step.returned_to});
+    trace.steps.push_back(
+        {{},
+         keep(step.walked, trace.walked),
+         keep(step.called, trace.called),
+         step.walked.ends_with('z'),
+         step.walked.starts_with('?') ? std::optional(CodeLocation()) : std::nullopt,
+         step.event,
+         Address() + step.returned_to});
   }
   trace.walked_locations.resize(trace.walked.size());
   BurstFindings findings;
@@ -43,8 +43,7 @@ std::string Judge(const std::vector<Step>& steps) {
   std::string verdicts;
   for (const auto& [finding, count] : findings) {
     if (finding.verdict <= Verdict::kWrong)
-      verdicts.append(static_cast<size_t>(count),
-                      hook_support::kVerdictNames[Raw(finding.verdict)][0]);
+      verdicts.append(static_cast<size_t>(count), kVerdictNames[Raw(finding.verdict)][0]);
   }
   return verdicts;
 }

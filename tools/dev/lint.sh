@@ -22,19 +22,23 @@ lint_javascript() {
   lock=$(run_bazel query --output=location @node_tools//:package-lock.json) || return 1
   work=$(mktemp -d)
   ln -s "${lock%/*:*:*: source file*}/node_modules" "$work/node_modules"
-  files_matching '*.js' '*.mjs' | xargs cp --parents -t "$work"
+  files_matching '*.js' '*.cjs' '*.mjs' | xargs cp --parents -t "$work"
   (
     cd "$work" &&
       node_modules/.bin/eslint --config tools/node/eslint.config.mjs . &&
       node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --skipLibCheck \
-        vm_profiler/export/*.js
+        vm_profiler/export/*.js vm_profiler/adapters/*/*.cjs
   ) || status=1
   rm -rf "$work"
   return $status
 }
 
 run_lint() {
-  local failed=()
+  local failed=() vm_headers=() directory
+  for directory in "$(node -p 'path.resolve(process.execPath, "../../include/node")')" \
+    /usr/include/luajit-2.1 /usr/lib/llvm-14/include; do
+    vm_headers+=(-isystem "$directory")
+  done
   cxx_files | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
   bazel_files | xargs "${buildifier:?}" -mode=check -lint=warn || failed+=(buildifier)
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
@@ -44,7 +48,8 @@ run_lint() {
   # stable_sort for a use of a deprecated function.
   files_matching '*.cc' |
     xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c++20 -I. -DASMJIT_STATIC \
-      -fno-caret-diagnostics -Wno-deprecated-declarations || failed+=(clang-tidy)
+      -fno-caret-diagnostics -Wno-deprecated-declarations "${vm_headers[@]}" ||
+    failed+=(clang-tidy)
   if [[ ${#failed[@]} -gt 0 ]]; then
     say "lint failed: ${failed[*]}"
     return 1

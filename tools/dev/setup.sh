@@ -3,6 +3,7 @@
 
 bazel_version=$(cat .bazelversion)
 tool_directory=${XDG_CACHE_HOME:-$HOME/.cache}/vm_profiler
+[[ :$PATH: == *:$tool_directory/bin:* ]] || PATH=$PATH:$tool_directory/bin
 conda_prefix=$tool_directory/bazel-$bazel_version
 
 say() { echo "dev: $*" >&2; }
@@ -110,7 +111,6 @@ need_node() {
 # Puts the package's program on PATH under that name, unless one is there.
 need_conda_program() {
   local prefix=$tool_directory/${2/=/-}
-  [[ :$PATH: == *:$tool_directory/bin:* ]] || PATH=$PATH:$tool_directory/bin
   if command -v "$1" >/dev/null; then return; fi
   if [[ ! -x $prefix/bin/$3 ]] && ! conda_create "$prefix" "$2"; then
     say "$1 is missing. Put it on PATH, or install micromamba."
@@ -120,12 +120,19 @@ need_conda_program() {
   ln -sf "$prefix/bin/$3" "$tool_directory/bin/$1"
 }
 
+# The real VMs that the adapters are tested on, with their headers.
+need_vms() {
+  need_packages libluajit-5.1-dev llvm-14-dev luajit
+  need_conda_program conda-node24 nodejs=24 node
+}
+
 # A second compiler and linker for their unwind data, the tools that read our outputs or build
 # against the package, and real programs and allocators to profile.
 need_test_tools() {
   need_packages chromium clang-19 cmake git golang-go heaptrack libjemalloc2 libtcmalloc-minimal4 \
     linux-perf lld-19 make pkgconf python3 xz-utils
   need_node
+  need_vms
   need_conda_program conda-python3.13 python=3.13 python3.13
 }
 
@@ -144,6 +151,7 @@ need_lint_tools() {
   need_packages clang-format-19 git shellcheck
   need_clang_tidy
   need_node
+  need_vms
   if ! buildifier=$(command -v buildifier); then
     need_conda_tool buildifier
     buildifier=$conda_prefix/bin/buildifier

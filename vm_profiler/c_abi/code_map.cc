@@ -159,7 +159,8 @@ vmp_status vmp_infer_rules(const void* code, size_t code_size, uintptr_t address
   return AtBoundary([&]() -> Status {
     const vmp_infer_options in =
         options != nullptr ? ReadSized(options, "options") : vmp_infer_options{};
-    InferOptions chosen{.callees_pop_arguments = in.callees_pop_arguments != 0};
+    InferOptions chosen{.callees_pop_arguments = in.callees_pop_arguments != 0,
+                        .first_call_builds_frame = in.first_call_builds_frame != 0};
     for (const vmp_entry& entry : ArrayOf(in.entries, in.entry_count, "entries"))
       chosen.entries.push_back({CodeOffset{entry.offset}, ReadRule(entry.rule)});
     if (in.supplied != nullptr) chosen.supplied = *in.supplied;

@@ -11,6 +11,7 @@
 #include "codemap/internal/own_work.h"
 #include "vm_profiler/allocations.h"
 #include "vm_profiler/cli/channel.h"
+#include "vm_profiler/cli/vm_adapters.h"
 #include "vm_profiler/cli/wire.h"
 #include "vm_profiler/profiler.h"
 
@@ -71,9 +72,9 @@ void PauseOrResume(Channel& channel) {
   const bool rests = paused || agent.execs_in_progress > 0 || agent.finishing;
   Check(rests ? PauseProfiling() : ResumeProfiling());
   if (const auto& bursts = channel.settings.bursts; bursts && rests) {
-    hook_support::StopBursts();
+    internal::StopBursts();
   } else if (bursts) {
-    Check(hook_support::StartBursts(*bursts, Signal()));
+    Check(internal::StartBursts(*bursts, Signal()));
   }
   if (channel.program == agent.process && (channel.program_paused.Get() != 0) != paused) {
     channel.program_paused.Set(paused ? 1 : 0);
@@ -94,7 +95,7 @@ void* Serve(void*) try {
     PauseOrResume(channel);
     if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
       Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
-      if (window.ok() && channel.settings.bursts) window = hook_support::TakeBurstFindings();
+      if (window.ok() && channel.settings.bursts) window = internal::TakeBurstFindings();
       if (window.ok()) {
         if (kind == MessageKind::kLater && agent.execs_in_progress > 0)
           kind = MessageKind::kBeforeExec;
@@ -108,7 +109,7 @@ void* Serve(void*) try {
     agent.served.Set(requests);
     if (going_on) channel.changes.WaitWhile(changes, next_message - steady_clock::now());
   }
-  if (channel.settings.bursts) hook_support::StopBursts();
+  if (channel.settings.bursts) internal::StopBursts();
   return nullptr;
 } catch (const std::bad_alloc&) {
   agent.channel->ReportProblem("the program ran out of memory");
@@ -162,7 +163,7 @@ bool StartServing() {
   if (started) {
     if (agent.channel->paused) Check(PauseProfiling());
     if (settings.allocation_interval != 0) SampleAllocations(settings.allocation_interval);
-    if (settings.bursts) Check(hook_support::StartBursts(*settings.bursts, Signal()));
+    if (settings.bursts) Check(internal::StartBursts(*settings.bursts, Signal()));
     agent.process = getpid();
     const std::optional<pthread_t> thread = StartOwnThread(Serve);
     started = thread && pthread_detach(*thread) == 0;
@@ -221,6 +222,7 @@ void Start() {
   // A process ends with its last thread, and ours must not hold it up.
   pthread_key_create(&agent.thread_exit_key, [](void*) { ForgetExpectedThread(); });
   StartInThisProcess();
+  if (IsRunning()) Check(ArrangeVmAdapter());
   // This comes after the profiler's own handler, which has dropped the parent's profile by then.
   pthread_atfork(nullptr, nullptr, StartInThisProcess);
 }
@@ -234,7 +236,7 @@ void ForgetExpectedThread() {
 void AdoptThisThread() {
   const hook_support::ScopedOwnWork own_work;
   pthread_setspecific(agent.thread_exit_key, &agent);
-  Check(agent.channel->settings.bursts ? hook_support::AddThisThreadToBursts()
+  Check(agent.channel->settings.bursts ? internal::AddThisThreadToBursts()
                                        : RegisterThisThread(kUnnamedThread));
   // Worker threads are often born with every signal blocked.
   const sigset_t signal = OnlyTheSignal();

@@ -31,8 +31,8 @@ enum class MessageKind : char { kFirstOfProgram = 'f', kLater = 'l', kBeforeExec
 struct Settings {
   Clock clock = Clock::kCpu;
   uint32_t hz = 1000;
-  uint64_t allocation_interval = 0;                  // Zero for none.
-  std::optional<hook_support::BurstOptions> bursts;  // With these, it verifies instead.
+  uint64_t allocation_interval = 0;              // Zero for none.
+  std::optional<internal::BurstOptions> bursts;  // With these, it verifies instead.
 };
 
 // A number that threads, or processes, can wait on. Async-signal-safe.

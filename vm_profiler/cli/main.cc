@@ -39,8 +39,7 @@ CLI::Option* AddSeconds(CLI::App& command, const char* name, RecordOptions::Seco
   return command.add_option_function<double>(name, set, help)->type_name("S");
 }
 
-void AddVerifyOptions(CLI::App& verify, RecordOptions& options,
-                      hook_support::BurstOptions& bursts) {
+void AddVerifyOptions(CLI::App& verify, RecordOptions& options, internal::BurstOptions& bursts) {
   verify.add_option("--steps", bursts.steps, "Instructions in each burst")
       ->check(CLI::Range(1, 100'000))
       ->capture_default_str();
@@ -91,7 +90,7 @@ int Main(int argc, char** argv) {
   RecordOptions options;
   CLI::App& record = *app.add_subcommand("record", "Run a command and profile it");
   AddRecordOptions(record, options);
-  hook_support::BurstOptions bursts;
+  internal::BurstOptions bursts;
   CLI::App& verify = *app.add_subcommand(
       "verify", "Run a command and check its stacks, a burst of instructions at a time");
   AddVerifyOptions(verify, options, bursts);

@@ -119,7 +119,8 @@ bool HasOwnProfiler(const std::string& path, std::span<const uint8_t> file) {
   const auto is_mark = [](const internal::ElfSection& section) {
     return section.name == ".vm_profiler";
   };
-  return !internal::FileName(path).starts_with("libvm_profiler.so") &&
+  const std::string_view name = internal::FileName(path);
+  return !name.starts_with("libvm_profiler.so") && name != "libvmp_preload.so" &&
          std::ranges::any_of(internal::ReadElfSections(file), is_mark);
 }
 

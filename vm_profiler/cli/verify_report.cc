@@ -12,8 +12,8 @@
 namespace vmp::cli {
 namespace {
 
-using hook_support::kVerdictNames;
-using hook_support::Verdict;
+using internal::kVerdictNames;
+using internal::Verdict;
 
 constexpr size_t kPlacesShown = 15;
 constexpr size_t kLongestName = 100;
@@ -76,7 +76,7 @@ std::string VerifyReportOf(std::span<const Profile> findings) {
         if (verdict == kVerdictNames.size()) continue;
         total.by_verdict[verdict] += sample.weight;
         by_code[LabelOf(profile, sample, "code")].by_verdict[verdict] += sample.weight;
-        if (verdict == Raw(Verdict::kWrong) || verdict == Raw(Verdict::kIncomplete))
+        if (verdict >= Raw(Verdict::kGuessed) && verdict <= Raw(Verdict::kWrong))
           by_place[PlaceOf(profile, sample)] += sample.weight;
       }
     }

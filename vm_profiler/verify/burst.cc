@@ -69,7 +69,8 @@ bool Burst::AddStep(const Context& context) {
   locations_.clear();
   bool is_leaf = true;
   for (const Frame& frame : std::span(frames_).first(walk.frame_count)) {
-    step.guessed |= frame.link == Frame::Link::kGuessed;
+    if (frame.link == Frame::Link::kGuessed && !step.guessed_from)
+      step.guessed_from = locations_.empty() ? step.leaf : locations_.back();
     if (frame.link == Frame::Link::kGap) {
       step.reached_root = false;
       break;
@@ -85,7 +86,7 @@ bool Burst::AddStep(const Context& context) {
   }
   if (options_.frame_pointers) {
     step.reached_root = FollowFramePointers(code, context.registers);
-    step.guessed = false;
+    step.guessed_from.reset();
   }
 
   const BurstTrace::Step previous = trace_.steps.empty() ? BurstTrace::Step() : trace_.steps.back();

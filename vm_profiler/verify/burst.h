@@ -9,7 +9,7 @@ namespace vmp::internal {
 // does not call malloc.
 class Burst {
  public:
-  Burst(const CodeMap& code, const ThreadStacks& stacks, const hook_support::BurstOptions& options,
+  Burst(const CodeMap& code, const ThreadStacks& stacks, const BurstOptions& options,
         std::pmr::memory_resource* memory)
       : code_(code),
         stacks_(stacks),
@@ -34,7 +34,7 @@ class Burst {
 
   const CodeMap& code_;
   const ThreadStacks& stacks_;
-  const hook_support::BurstOptions options_;
+  const BurstOptions options_;
   const AddressRange stack_ = stacks_.current().bounds;
   BurstTrace trace_;
   ShadowStack shadow_;

@@ -7,7 +7,6 @@
 namespace vmp::internal {
 namespace {
 
-using hook_support::Verdict;
 using Addresses = std::span<const Address>;
 using Step = BurstTrace::Step;
 using Event = Step::Event;
@@ -151,8 +150,8 @@ class Judge {
       if (right == kept) right += CommonPrefix(walked.subspan(kept), outer);
       most_right = std::max(most_right, right);
       if (!step.reached_root || right != walked.size() || right != kept + outer.size()) continue;
-      if (step.guessed) {
-        ++findings_[{Verdict::kGuessed, step.leaf.region}];
+      if (const auto& from = step.guessed_from) {
+        ++findings_[{Verdict::kGuessed, step.leaf.region, from->region, from->offset}];
         return;
       }
       ++findings_[{kept + confirmed_outer > 0 ? Verdict::kConfirmed : Verdict::kUnconfirmed,

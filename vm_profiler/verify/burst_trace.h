@@ -32,7 +32,7 @@ struct BurstTrace {
     Slice walked;  // Return addresses, newest first.
     Slice called;  // Those of the burst's own calls that have not ended, newest first.
     bool reached_root = false;
-    bool guessed = false;
+    std::optional<CodeLocation> guessed_from;  // The first frame that had no rule.
     Event event = Event::kNone;
     Address returned_to;
   };
@@ -47,7 +47,7 @@ struct BurstTrace {
 };
 
 struct BurstFinding {
-  hook_support::Verdict verdict;
+  Verdict verdict;
   RegionId running;
   // The last frame that was right. Unset for exact steps.
   RegionId culprit = RegionId::kNone;

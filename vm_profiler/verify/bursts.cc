@@ -11,10 +11,8 @@
 #include "vm_profiler/verify/burst.h"
 #include "vm_profiler/verify/handler_memory.h"
 
-namespace vmp::hook_support {
+namespace vmp::internal {
 namespace {
-
-using namespace internal;
 
 // One thread's bursts.
 //
@@ -174,4 +172,4 @@ Status AddThisThreadToBursts() { return Bursts::Get().AddThisThread(); }
 
 Profile TakeBurstFindings() { return Bursts::Get().TakeFindings(); }
 
-}  // namespace vmp::hook_support
+}  // namespace vmp::internal

@@ -1,5 +1,5 @@
 // The verifier for `vmp verify`: it steps short bursts of a running program. The preload library
-// calls these, from any thread. They are exported, but are not part of the API.
+// calls these, from any thread.
 #pragma once
 
 #include <array>
@@ -7,7 +7,7 @@
 
 #include "vm_profiler/profile.h"
 
-namespace vmp::hook_support {
+namespace vmp::internal {
 
 struct BurstOptions {
   uint32_t steps = 2000;
@@ -41,4 +41,4 @@ Status AddThisThreadToBursts();
 // is.
 Profile TakeBurstFindings();
 
-}  // namespace vmp::hook_support
+}  // namespace vmp::internal

@@ -1,0 +1,62 @@
+"""Finds the headers of the VMs that are on this machine, for their adapters."""
+
+# Node's program has its headers beside it. ./dev gives a second version the second name.
+_NODE_PROGRAMS = ["node", "conda-node24"]
+
+_LIBRARY = """
+cc_library(
+    name = "{name}",
+    hdrs = glob(["{name}/**"], exclude = ["{name}/openssl/**"], allow_empty = True),
+    includes = ["{name}"],
+    linkopts = {linkopts},
+    visibility = ["//visibility:public"],
+)
+"""
+
+def _exists(ctx, path):
+    ctx.watch(path)
+    return ctx.path(path).exists
+
+def _find_program(ctx, name):
+    for directory in ctx.os.environ.get("PATH", "").split(":"):
+        if directory.startswith("/") and _exists(ctx, directory + "/" + name):
+            return ctx.path(directory + "/" + name)
+    return None
+
+def _v8_series(ctx, headers):
+    numbers = {}
+    for line in ctx.read(headers + "/v8-version.h").splitlines():
+        words = line.split(" ")
+        if len(words) == 3 and words[0] == "#define":
+            numbers[words[1]] = words[2]
+    return numbers["V8_MAJOR_VERSION"] + "." + numbers["V8_MINOR_VERSION"]
+
+def _vms_impl(ctx):
+    libraries = {}
+    series = {}
+    for name in _NODE_PROGRAMS:
+        program = _find_program(ctx, name)
+        result = ctx.execute([program, "-p", "process.execPath"]) if program else None
+        if not result or result.return_code != 0:
+            continue
+        headers = str(ctx.path(result.stdout.strip()).dirname.dirname) + "/include/node"
+        if _exists(ctx, headers + "/v8-version.h"):
+            series[_v8_series(ctx, headers)] = headers
+    for number, headers in series.items():
+        ctx.symlink(headers, "v8-" + number)
+        libraries["v8-" + number] = []
+
+    has_luajit = _exists(ctx, "/usr/include/luajit-2.1/lua.hpp")
+    if has_luajit:
+        ctx.symlink("/usr/include/luajit-2.1", "luajit")
+    libraries["luajit"] = []
+
+    if _exists(ctx, "/usr/lib/llvm-14/include/llvm/Pass.h"):
+        for directory in ["llvm", "llvm-c"]:
+            ctx.symlink("/usr/lib/llvm-14/include/" + directory, "llvm/" + directory)
+    libraries["llvm"] = ["-lLLVM-14"]
+
+    ctx.file("BUILD.bazel", "".join([_LIBRARY.format(name = name, linkopts = linkopts) for name, linkopts in libraries.items()]))
+    ctx.file("found.bzl", "V8_SERIES = %r\nHAS_LUAJIT = %r\n" % (series.keys(), has_luajit))
+
+vms = repository_rule(implementation = _vms_impl, environ = ["PATH"])

@@ -1,0 +1,124 @@
+// A Lua module that keeps the process's code map in step with one state's traces.
+#include <lua.hpp>
+#include <map>
+
+#include "codemap/infer/infer.h"
+#include "vm_profiler/adapters/luajit/interpreter.h"
+#include "vm_profiler/profiler.h"
+
+namespace vmp::luajit_adapter {
+namespace {
+
+// A trace is named after the place where its recording began.
+constexpr const char* kListener = R"lua(
+  local add, flush = ...
+  local jit, util = require("jit"), require("jit.util")
+  local start, parent
+  jit.attach(function(event, trace, func, pc, from, exit)
+    if event == "start" then
+      start, parent = util.funcinfo(func, pc), exit and exit >= 0 and from or 0
+    elseif event == "stop" and start then
+      local code, address = util.tracemc(trace)
+      add(trace, parent, address, #code, start.source or "", start.currentline or 0)
+    elseif event == "flush" then
+      flush()
+    end
+  end, "trace")
+)lua";
+
+enum class TraceNumber : int64_t { kNone = 0 };
+
+class Traces {
+ public:
+  explicit Traces(const UnwindRule& root_entry) : root_entry_(root_entry) {}
+  Traces(const Traces&) = delete;
+  Traces& operator=(const Traces&) = delete;
+  ~Traces() { Flush(); }
+
+  // A side trace is entered with its parent's spill slots still on the stack.
+  void Add(TraceNumber number, TraceNumber parent, AddressRange code, std::string_view source,
+           uint32_t line) {
+    const auto found = traces_.find(parent);
+    Trace trace{.body = root_entry_};
+    if (found != traces_.end()) trace.body = found->second.body;
+    const std::string file(source.starts_with('@') || source.starts_with('=') ? source.substr(1)
+                                                                              : "(string)");
+    Region region{code,
+                  {file.substr(file.rfind('/') + 1) + ':' + std::to_string(line), file, line},
+                  Tier::kOptimized};
+    const auto inferred = InferRules({code.start.As<const uint8_t>(), code.size}, code.start,
+                                     {.entries = {{{}, trace.body}}});
+    if (inferred.ok() && (parent == TraceNumber::kNone || found != traces_.end()))
+      region.rules = inferred->rules;
+    for (size_t i = 0; i < region.rules.row_count(); ++i) {
+      if (const auto rule = region.rules.row(i).rule)
+        trace.body.cfa.offset = std::max(trace.body.cfa.offset, rule->cfa.offset);
+    }
+    if (const Result<RegionId> id = ProcessCodeMap().Add(std::move(region)); id.ok())
+      trace.region = id.value();
+    traces_[number] = trace;
+  }
+
+  void Flush() {
+    for (const auto& [number, trace] : traces_) (void)ProcessCodeMap().Remove(trace.region);
+    traces_.clear();
+  }
+
+ private:
+  struct Trace {
+    RegionId region = RegionId::kNone;
+    UnwindRule body;
+  };
+
+  UnwindRule root_entry_;
+  std::map<TraceNumber, Trace> traces_;
+};
+
+Traces& TracesIn(lua_State* lua, int index) {
+  return *static_cast<Traces*>(lua_touserdata(lua, index));
+}
+
+int Add(lua_State* lua) {
+  const AddressRange code{Address(static_cast<uintptr_t>(lua_tointeger(lua, 3))),
+                          static_cast<size_t>(lua_tointeger(lua, 4))};
+  TracesIn(lua, lua_upvalueindex(1))
+      .Add(TraceNumber{lua_tointeger(lua, 1)}, TraceNumber{lua_tointeger(lua, 2)}, code,
+           lua_tostring(lua, 5), static_cast<uint32_t>(lua_tointeger(lua, 6)));
+  return 0;
+}
+
+int Flush(lua_State* lua) {
+  TracesIn(lua, lua_upvalueindex(1)).Flush();
+  return 0;
+}
+
+int Destroy(lua_State* lua) {
+  TracesIn(lua, 1).~Traces();
+  return 0;
+}
+
+}  // namespace
+}  // namespace vmp::luajit_adapter
+
+// Lua calls this straight from its interpreter. It returns nothing, or why it could not attach.
+extern "C" [[gnu::visibility("default")]] int luaopen_vmp_luajit(lua_State* lua) {
+  using namespace vmp::luajit_adapter;
+  static const auto* const root_entry =
+      new vmp::Result(RegisterInterpreter(vmp::Address::Of(__builtin_return_address(0))));
+  if (!root_entry->ok()) {
+    lua_pushstring(lua, root_entry->error().message.c_str());
+    return 1;
+  }
+  new (lua_newuserdata(lua, sizeof(Traces))) Traces(root_entry->value());
+  lua_newtable(lua);
+  lua_pushcfunction(lua, Destroy);
+  lua_setfield(lua, -2, "__gc");
+  lua_setmetatable(lua, -2);
+  const int traces = lua_gettop(lua);
+  if (luaL_loadstring(lua, kListener) != 0) return 1;
+  for (const lua_CFunction function : {Add, Flush}) {
+    lua_pushvalue(lua, traces);
+    lua_pushcclosure(lua, function, 1);
+  }
+  return lua_pcall(lua, 2, 0, 0) != 0 ? 1 : 0;
+}

@@ -1,0 +1,204 @@
+// Keeps the process's code map in step with V8. Each of Node's threads loads this for its isolate.
+#include <node.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "codemap/layouts.h"
+#include "vm_profiler/adapters/v8/code_rules.h"
+#include "vm_profiler/profiler.h"
+
+namespace vmp::v8_adapter {
+namespace {
+
+using Event = v8::JitCodeEvent;
+
+// V8 gives places in the source as character offsets.
+struct Place {
+  CodeOffset code;
+  int character;
+};
+using Places = std::vector<Place>;
+
+AddressRange RangeOf(const Event& event) { return {Address::Of(event.code_start), event.code_len}; }
+
+// One isolate's code. Events come from its own thread, and also from its compilers and collectors.
+// V8 never says that code has died: new code evicts it, or the isolate ends.
+class IsolateCode {
+ public:
+  explicit IsolateCode(v8::Isolate& isolate) {
+    const void* builtins = nullptr;
+    isolate.GetEmbeddedCodeRange(&builtins, &builtins_.size);
+    builtins_.start = Address::Of(builtins);
+    void* code = nullptr;
+    size_t code_size = 0;
+    isolate.GetCodeRange(&code, &code_size);
+    if (const auto copy = FindCopyOfBuiltins(builtins_, {Address::Of(code), code_size}))
+      Own(map_.AddAlias({*copy, builtins_.size}, builtins_.start));
+  }
+  IsolateCode(const IsolateCode&) = delete;
+  IsolateCode& operator=(const IsolateCode&) = delete;
+  ~IsolateCode() {
+    for (const RegionId id : owned_) (void)map_.Remove(id);
+  }
+
+  void OnPlaces(Address code, Places places) {
+    constexpr size_t kMostAwaited = 1000;  // Not all such code is ever announced.
+    const std::lock_guard lock(mutex_);
+    if (awaited_.size() > kMostAwaited) awaited_.clear();
+    awaited_[code] = std::move(places);
+  }
+
+  void OnAdded(const Event& event) {
+    const AddressRange range = RangeOf(event);
+    const std::string_view logged(event.name.str, event.name.len);
+    const CodeName name = ParseCodeName(logged, event.code_type == Event::WASM_CODE);
+    Region region{range, name.function, name.tier};
+    // Built-ins serve every isolate, and are announced again for each function that one stands for.
+    const bool is_builtin = builtins_.Contains(range.start);
+    if (is_builtin && (name.is_javascript || NameAt(range.start) == logged)) return;
+    if (event.code_type == Event::BYTE_CODE) {
+      region.tier = Tier::kInterpreted;
+    } else {
+      region.rules = RulesFor(range, name);
+    }
+    if (name.function.line != 0 && !event.script.IsEmpty())
+      region.positions = LinesOf(event, logged.substr(logged.find(' ') + 1));
+    if (event.code_type == Event::WASM_CODE) CoverJumpTables(range.start);
+    const Result<RegionId> id = map_.Add(std::move(region));
+    if (!is_builtin && event.code_type != Event::WASM_CODE) Own(id);
+  }
+
+  // Frames keep the old address until the collection ends, so that becomes an alias.
+  void OnMoved(AddressRange from, Address to) {
+    const RegionId id = CodeMap::Reader(map_).Find(from.start).value_or(CodeLocation()).region;
+    if (map_.RangeOf(id) == from && map_.Move(id, to).ok()) Own(map_.AddAlias(from, to));
+  }
+
+ private:
+  std::string NameAt(Address code) const {
+    const auto description =
+        map_.Describe(CodeMap::Reader(map_).Find(code).value_or(CodeLocation()));
+    return description ? description->frames[0].function.name : "";
+  }
+
+  // Optimized code also has the places of what it inlined, with no word of which script they are
+  // in. So it gets lines only for those that its function's bytecode has.
+  std::vector<PositionRow> LinesOf(const Event& event, std::string_view function) {
+    constexpr size_t kMostFunctions = 100'000;
+    std::unique_lock lock(mutex_);
+    auto places = awaited_.extract(RangeOf(event).start);
+    lock.unlock();
+    if (places.empty()) return {};
+    if (lines_by_function_.size() > kMostFunctions) lines_by_function_.clear();
+    std::map<int, uint32_t>& lines = lines_by_function_[std::hash<std::string_view>()(function)];
+    const v8::HandleScope scope(event.isolate);
+    std::vector<PositionRow> rows;
+    for (const auto [offset, character] : places.mapped()) {
+      if (Raw(offset) >= event.code_len || (!rows.empty() && offset < rows.back().start)) continue;
+      if (event.code_type == Event::BYTE_CODE)
+        lines[character] = static_cast<uint32_t>(event.script->GetLineNumber(character) + 1);
+      const auto line = lines.find(character);
+      if (!rows.empty() && offset == rows.back().start) rows.pop_back();
+      rows.push_back({offset, {line != lines.end() ? line->second : 0}});
+    }
+    return rows;
+  }
+
+  // They lie at the start of each mapping of WebAssembly code.
+  void CoverJumpTables(Address function) {
+    const std::lock_guard lock(mutex_);
+    if (wasm_mapping_.Contains(function)) return;
+    wasm_mapping_ = FindMapping(function).value_or(AddressRange{function, 1});
+    (void)map_.AddArena({wasm_mapping_.start, function - wasm_mapping_.start},
+                        "WebAssembly jump table", layouts::AtEntry());
+  }
+
+  void Own(const Result<RegionId>& id) {
+    if (!id.ok()) return;
+    const std::lock_guard lock(mutex_);
+    if (owned_.size() == owned_.capacity()) {
+      std::erase_if(owned_, [this](RegionId old) { return !map_.RangeOf(old); });
+      owned_.reserve(2 * owned_.size());
+    }
+    owned_.push_back(id.value());
+  }
+
+  CodeMap& map_ = ProcessCodeMap();
+  AddressRange builtins_;
+  // Only for the isolate's own thread, which is the one that announces JavaScript.
+  std::unordered_map<size_t, std::map<int, uint32_t>> lines_by_function_;
+
+  std::mutex mutex_;  // Guards the rest.
+  std::map<Address, Places> awaited_;
+  std::vector<RegionId> owned_;
+  AddressRange wasm_mapping_;
+};
+
+// Never destroyed, since V8's threads may outlive main.
+struct Isolates {
+  static Isolates& Get() {
+    static auto* const instance = new Isolates;
+    return *instance;
+  }
+
+  std::shared_ptr<IsolateCode> Find(v8::Isolate* isolate) {
+    const std::lock_guard lock(mutex);
+    const auto found = code.find(isolate);
+    return found != code.end() ? found->second : nullptr;
+  }
+
+  std::mutex mutex;
+  std::map<v8::Isolate*, std::shared_ptr<IsolateCode>> code;
+};
+
+void OnEvent(const Event* event) try {
+  auto* places = static_cast<Places*>(event->user_data);
+  if (event->type == Event::CODE_START_LINE_INFO_RECORDING) {
+    const_cast<Event*>(event)->user_data = new (std::nothrow) Places;
+  } else if (event->type == Event::CODE_ADD_LINE_POS_INFO) {
+    if (places != nullptr && event->line_info.offset <= UINT32_MAX)
+      places->push_back({static_cast<CodeOffset>(event->line_info.offset),
+                         static_cast<int>(event->line_info.pos)});
+  } else {
+    const std::unique_ptr<Places> finished(
+        event->type == Event::CODE_END_LINE_INFO_RECORDING ? places : nullptr);
+    const std::shared_ptr<IsolateCode> code = Isolates::Get().Find(event->isolate);
+    if (code == nullptr) return;
+    if (finished != nullptr) code->OnPlaces(Address::Of(event->code_start), std::move(*finished));
+    if (event->type == Event::CODE_ADDED) code->OnAdded(*event);
+    if (event->type == Event::CODE_MOVED)
+      code->OnMoved(RangeOf(*event), Address::Of(event->new_code_start));
+  }
+} catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the code stays unknown.
+}
+
+void Detach(void* isolate) {
+  const std::lock_guard lock(Isolates::Get().mutex);
+  Isolates::Get().code.erase(static_cast<v8::Isolate*>(isolate));
+}
+
+void Attach(v8::Isolate* isolate) {
+  if (Isolates::Get().Find(isolate) != nullptr) return;
+  static std::once_flag once;
+  std::call_once(once,
+                 [] { CoverStackScanner(ProcessCodeMap(), Address::Of(&v8::V8::GetVersion)); });
+  auto code = std::make_shared<IsolateCode>(*isolate);
+  {
+    const std::lock_guard lock(Isolates::Get().mutex);
+    Isolates::Get().code[isolate] = std::move(code);
+  }
+  node::AddEnvironmentCleanupHook(isolate, Detach, isolate);
+  isolate->SetJitCodeEventHandler(v8::kJitCodeEventEnumExisting, OnEvent);
+}
+
+}  // namespace
+}  // namespace vmp::v8_adapter
+
+extern "C" NODE_MODULE_EXPORT void NODE_MODULE_INITIALIZER(v8::Local<v8::Object> /*exports*/,
+                                                           v8::Local<v8::Value> /*module*/,
+                                                           v8::Local<v8::Context> /*context*/) {
+  vmp::v8_adapter::Attach(v8::Isolate::GetCurrent());
+}
