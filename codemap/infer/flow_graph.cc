@@ -219,8 +219,12 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
                        .is_orphan = start.instruction > explorer.reached_count});
   }
 
+  Link(explorer.cases);
+}
+
+void FlowGraph::Link(const auto& cases_by_jump) {
   size_t target_count = blocks_.size();
-  for (const auto& [jump, cases] : explorer.cases) target_count += cases.size();
+  for (const auto& [jump, cases] : cases_by_jump) target_count += cases.size();
   targets_.reserve(target_count);  // Blocks point into it, so it may not move.
   for (Block& block : blocks_) {
     const Instruction& last = block.last();
@@ -235,7 +239,7 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
     };
     if (last.op != Op::kJump && last.op != Op::kBranch) continue;
     if (last.target != Instruction::kNowhere) add(static_cast<uint32_t>(last.target));
-    if (const auto cases = explorer.cases.find(last.offset); cases != explorer.cases.end())
+    if (const auto cases = cases_by_jump.find(last.offset); cases != cases_by_jump.end())
       std::ranges::for_each(cases->second, add);
     block.targets = std::span(targets_).subspan(first);
   }

@@ -40,6 +40,8 @@ class FlowGraph {
   BlockIndex BlockAt(uint32_t offset) const;
 
  private:
+  void Link(const auto& cases_by_jump);
+
   std::vector<Instruction> instructions_;
   std::vector<BlockIndex> targets_;
   std::vector<Block> blocks_;

@@ -268,21 +268,21 @@ class Flow {
     }
   }
 
-  void Arrive(BlockIndex index, const SymbolicFrame& frame, BlockIndex from) {
-    Note& note = notes_[Raw(index)];
-    const SymbolicFrame*& known = frames[Raw(index)].at_start;
-    if (note.is_entry && (index != root_ || known)) return;
+  void Arrive(BlockIndex target, const SymbolicFrame& frame, BlockIndex from) {
+    Note& note = notes_[Raw(target)];
+    const SymbolicFrame*& known = frames[Raw(target)].at_start;
+    if (note.is_entry && (target != root_ || known)) return;
     if (note.tree == 0) {
       note.tree = tree_;
       note.function = function_;
-      tree_blocks_.push_back(index);
+      tree_blocks_.push_back(target);
     } else if (note.tree != tree_) {
       if (known && graph_[from].last().op != Op::kCall && !Agree(*known, frame))
         notes_[Raw(from)].contradicts_root = true;
       return;
     }
-    if (!Merge(index, frame) || std::exchange(note.is_queued, true)) return;
-    (index > from ? this_sweep_ : next_sweep_).push(index);
+    if (!Merge(target, frame) || std::exchange(note.is_queued, true)) return;
+    (target > from ? this_sweep_ : next_sweep_).push(target);
   }
 
   static bool Agree(const SymbolicFrame& known, const SymbolicFrame& arriving) {

@@ -177,6 +177,7 @@ Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
   }
 
   std::vector<uint32_t> offsets;
+  offsets.reserve(options.entries.size());
   for (const InferOptions::Entry& entry : options.entries) offsets.push_back(Raw(entry.offset));
   if (offsets.empty()) offsets = {0};
   const infer::FlowGraph graph(code, address, offsets);

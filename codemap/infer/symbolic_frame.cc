@@ -146,13 +146,13 @@ bool SymbolicFrame::IsWorthASlot(Value value) const {
   if (value == Value::ReturnAddress() || IsCallersRegister(value)) return true;
   const bool is_frame_pointer = has_frame_pointer_ && value == (*this)[cpu::kFramePointer];
   return (follows_everything_ || is_frame_pointer) && value.is_known() &&
-         slots_.size() < slots_.capacity() - cpu::kCalleeSaved.size();
+         slots_.size() < kMostSlots - cpu::kCalleeSaved.size();
 }
 
 void SymbolicFrame::Store(Value address, int32_t size, Value value) {
   if (!address.is_known()) return;
   DropSlots(address, size);
-  if (!IsWorthASlot(value) || slots_.size() == slots_.capacity()) return;
+  if (!IsWorthASlot(value) || slots_.size() == kMostSlots) return;
   slots_.push_back({address, value});
   changed_ = true;
 }
@@ -162,7 +162,7 @@ void SymbolicFrame::DropSlots(Value from, int64_t size) {
     return slot.address.base == from.base && slot.address.offset + kWordSize > from.offset &&
            slot.address.offset < from.offset + size;
   };
-  const auto kept_end = std::remove_if(slots_.begin(), slots_.end(), overlaps);
+  const auto kept_end = std::ranges::remove_if(slots_, overlaps).begin();
   changed_ |= kept_end != slots_.end();
   slots_.erase(kept_end, slots_.end());
 }

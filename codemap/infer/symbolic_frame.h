@@ -90,10 +90,12 @@ class SymbolicFrame {
   void Write(const Operand& operand, Value value, uint32_t instruction_offset);
   void Store(Value address, int32_t size, Value value);
   void DropSlots(Value from, int64_t size);
+
+  static constexpr size_t kMostSlots = 16;
   bool IsWorthASlot(Value value) const;
 
   std::array<Value, cpu::kRegisterCount> registers_;
-  boost::container::static_vector<Slot, 16> slots_;
+  boost::container::static_vector<Slot, kMostSlots> slots_;
   bool follows_everything_;
   bool has_frame_pointer_ = false;
   bool changed_ = false;

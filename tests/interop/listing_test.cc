@@ -27,8 +27,9 @@ std::vector<std::string> ParseSlowly(std::string_view bytes, const auto& parse) 
                           " <" + region.function.name + '>' + region.function.file;
       for (const PositionRow& row : region.positions)
         entry += ' ' + ToHex(Raw(row.start)) + ':' + std::to_string(row.position.line);
-      entries.push_back(entry + std::string(code.bytes.begin(), code.bytes.end()) +
-                        (code.moved_from ? " from " + ToHex(code.moved_from->value()) : ""));
+      entry.append(code.bytes.begin(), code.bytes.end());
+      if (code.moved_from) entry += " from " + ToHex(code.moved_from.value_or(Address()).value());
+      entries.push_back(entry);
     }
   }
   return entries;

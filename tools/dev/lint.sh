@@ -34,7 +34,7 @@ lint_javascript() {
 }
 
 run_lint() {
-  local failed=() vm_headers=() directory
+  local failed=() vm_headers=(-include tools/dev/without_llvm_json.h) directory
   for directory in "$(node -p 'path.resolve(process.execPath, "../../include/node")')" \
     /usr/include/luajit-2.1 /usr/lib/llvm-14/include; do
     vm_headers+=(-isystem "$directory")

@@ -81,6 +81,12 @@ void PauseOrResume(Channel& channel) {
   }
 }
 
+Result<Profile> TakeWindow(const Channel& channel, bool is_last) {
+  Result<Profile> window = is_last ? StopProfiling() : TakeSnapshot();
+  if (window.ok() && channel.settings.bursts) return internal::TakeBurstFindings();
+  return window;
+}
+
 void* Serve(void*) try {
   is_calling = true;
   ++hook_support::own_work_depth;  // For good.
@@ -94,8 +100,7 @@ void* Serve(void*) try {
     going_on = !agent.finishing && channel.is_open();
     PauseOrResume(channel);
     if (!going_on || requests != agent.served.Get() || steady_clock::now() >= next_message) {
-      Result<Profile> window = going_on ? TakeSnapshot() : StopProfiling();
-      if (window.ok() && channel.settings.bursts) window = internal::TakeBurstFindings();
+      Result<Profile> window = TakeWindow(channel, !going_on);
       if (window.ok()) {
         if (kind == MessageKind::kLater && agent.execs_in_progress > 0)
           kind = MessageKind::kBeforeExec;

@@ -106,9 +106,10 @@ class Judge {
   std::optional<size_t> LandingAfter(size_t step, size_t end) const {
     constexpr size_t kLongestShuffle = 200;
     bool has_moved = false;
-    for (size_t i = step;
-         i-- > step - std::min(step, kLongestShuffle) && steps_[i].event < Event::kJump;)
-      has_moved |= steps_[i].event == Event::kMovesStack;
+    for (size_t back = 1;
+         back <= std::min(step, kLongestShuffle) && steps_[step - back].event < Event::kJump;
+         ++back)
+      has_moved |= steps_[step - back].event == Event::kMovesStack;
     for (size_t i = step;
          i + 1 < std::min(end, step + kLongestShuffle) && steps_[i].event < Event::kCall; ++i) {
       has_moved |= steps_[i].event == Event::kMovesStack;

@@ -73,11 +73,10 @@ Result<UnwindRule> RegisterInterpreter(Address inside) {
   UnwindRule in_exit = in_trace;
   in_exit.cfa = SearchForFrame(builder);
   for (uint32_t offset = 0; offset < code.size(); ++offset) {
-    const bool is_in_handler = exit_handler <= offset && offset < trace_exit;
-    const std::optional<UnwindRule> rule =
-        is_in_handler ? (offset >= has_state ? std::optional(in_exit) : std::nullopt)
-                      : inferred->rules.RuleAt(CodeOffset{offset});
-    builder.Add(CodeOffset{offset}, rule.value_or(unsure));
+    UnwindRule rule = inferred->rules.RuleAt(CodeOffset{offset}).value_or(unsure);
+    if (exit_handler <= offset && offset < trace_exit)
+      rule = offset >= has_state ? in_exit : unsure;
+    builder.Add(CodeOffset{offset}, rule);
   }
   const Result<UnwindTable> rules = builder.Build();
   if (!rules.ok()) return rules.error();
