@@ -17,7 +17,7 @@ exact_share() {
 # Usage: our_share CALLER COMMAND...
 our_share() {
   bin/vmp record --delay 2 --duration 3.5 -o p.folded -- "${@:2}" 6 >/dev/null 2>&1
-  awk -v caller="$1" '/^_start;/ || !/^\[kernel|^clone|^__clone/ { all += $NF; if (index($0, caller)) found += $NF }
+  awk -v caller="$1" '/^_start;/ || !/^\[kernel|^clone|^__clone/ { all += $NF; if (index($0, ";" caller)) found += $NF }
     END { printf "%.1f%% | ", int(1e3 * found / all) / 10 }' p.folded
 }
 
@@ -27,7 +27,7 @@ perf_share() {
   HOME=$work NODE_OPTIONS=--perf-basic-prof perf record -q -N -D 2000 -F 500 -e cpu-clock:u --call-graph "$1" \
     -o p.data sh -c 'echo $$ >id; exec "$@"' sh "${@:3}" 6 >/dev/null 2>&1
   HOME=$work perf script -i p.data --no-inline --tid "$(cat id)" -F ip,sym 2>/dev/null |
-    awk -v RS= -v caller="$2" '{ ++all } index($0, caller) { ++found } END { printf "%.1f%% | ", int(1e3 * found / all) / 10 }'
+    awk -v RS= -v caller="$2" '{ ++all } index($0, " " caller) { ++found } END { printf "%.1f%% | ", int(1e3 * found / all) / 10 }'
   rm -f "/tmp/perf-$(cat id).map"
 }
 
