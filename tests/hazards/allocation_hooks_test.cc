@@ -71,6 +71,10 @@ TEST_F(AllocationHooks, AProgramsOwnOperatorsLeaveNoFalseLeak) {
   EXPECT_EQ(Run("static_own_operators_program").out, "done\n");
 }
 
+TEST_F(AllocationHooks, ThePreloadLibrarysOwnAllocationsAreLeftOut) {
+  EXPECT_THAT(Record("alloc", "sh -c :"), testing::Not(HasSubstr("libvmp_preload")));
+}
+
 TEST_F(AllocationHooks, LiveBlocksOutlastAWindowButNotAnExec) {
   Record("live", "allocating_program forms exec thread");
   EXPECT_EQ(Count(";LeakWithEveryForm"), 0);
