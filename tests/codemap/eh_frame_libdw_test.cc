@@ -129,7 +129,9 @@ class AgainstLibdw : public testing::Test {
       if (same_row && match.rule.is_common() && address + 1 < libdw_row_end) continue;
       Dwarf_Frame* theirs = nullptr;
       if (dwarf_cfi_addrframe(cfi, address, &theirs) != 0) {
-        EXPECT_TRUE(match.table == nullptr || IsInLinkerStub(elf, address)) << ToHex(address);
+        EXPECT_TRUE(match.table == nullptr || IsInLinkerStub(elf, address) ||
+                    IsInLoadersEntry(module, elf, address))
+            << ToHex(address);
         continue;
       }
       dwarf_frame_info(theirs, nullptr, &libdw_row_end, nullptr);
@@ -139,6 +141,12 @@ class AgainstLibdw : public testing::Test {
     }
     dwarf_cfi_end(cfi);
     elf_end(elf);
+  }
+
+  // It has no unwind data either, so the profiler marks it as a root itself.
+  static bool IsInLoadersEntry(const Module& module, Elf* elf, Dwarf_Addr address) {
+    return module.path.find("/ld-linux") != std::string::npos &&
+           address - elf64_getehdr(elf)->e_entry < 64;
   }
 
   static bool IsInLinkerStub(Elf* elf, Dwarf_Addr address) {

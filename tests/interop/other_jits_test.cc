@@ -58,7 +58,7 @@ work()
 print(os.getpid()))";
   EXPECT_GE(Record("conda-python3.13 -X perf app.py"), 0.97);
   EXPECT_EQ(
-      Run(R"(grep -E '^_start;.*;py::work:[^;]*app.py \[jit\];.*;builtin_sorted;.*;py::key:.*;builtin_sum.*;py::key.<locals>.<genexpr>' p.folded)")
+      Run(R"(grep -E ';__libc_start_main;.*;py::work:[^;]*app.py \[jit\];.*;builtin_sorted;.*;py::key:.*;builtin_sum.*;py::key.<locals>.<genexpr>' p.folded)")
           .status,
       0);
   EXPECT_GT(Count(";py::work:"), Count("") * 9 / 10);
