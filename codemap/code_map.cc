@@ -1,10 +1,12 @@
 #include "codemap/code_map.h"
 
+#include "codemap/internal/out_of_memory.h"
 #include "codemap/internal/registry.h"
 
 namespace vmp {
 
 using hook_support::ScopedOwnWork;
+using internal::FailIfOutOfMemory;
 using internal::Layer;
 
 CodeMap::CodeMap() : registry_(std::make_unique<internal::Registry>()) {}
@@ -12,35 +14,43 @@ CodeMap::~CodeMap() = default;
 
 Result<RegionId> CodeMap::Add(Region region) {
   const ScopedOwnWork own_work;
-  return registry_->Add(Layer::kRegion, std::move(region));
+  return FailIfOutOfMemory([&] { return registry_->Add(Layer::kRegion, std::move(region)); });
 }
 
 Result<RegionId> CodeMap::AddOverride(Region region) {
   const ScopedOwnWork own_work;
-  return registry_->Add(Layer::kOverride, std::move(region));
+  return FailIfOutOfMemory([&] { return registry_->Add(Layer::kOverride, std::move(region)); });
 }
 
 Result<RegionId> CodeMap::AddArena(AddressRange range, std::string name, const UnwindRule& rule) {
   const ScopedOwnWork own_work;
-  Result<UnwindTable> rules = UnwindTableBuilder().Add(CodeOffset{0}, rule).Build();
-  if (!rules.ok()) return rules.error();
-  return registry_->Add(Layer::kArena, {range, {std::move(name)}, Tier::kStub, rules.value()});
+  return FailIfOutOfMemory([&]() -> Result<RegionId> {
+    Result<UnwindTable> rules = UnwindTableBuilder().Add(CodeOffset{0}, rule).Build();
+    if (!rules.ok()) return rules.error();
+    return registry_->Add(Layer::kArena, {range, {std::move(name)}, Tier::kStub, rules.value()});
+  });
 }
 
 Result<RegionId> CodeMap::AddAlias(AddressRange range, Address original) {
   const ScopedOwnWork own_work;
-  if (original == Address() || original + range.size < original) {
-    return InvalidArgument("the original of an alias is not a valid range");
-  }
-  if (range.Overlaps({original, range.size})) {
-    return InvalidArgument("an alias overlaps its own original");
-  }
-  return registry_->Add(Layer::kRegion, {range, {"alias"}, Tier::kStub}, original);
+  return FailIfOutOfMemory([&]() -> Result<RegionId> {
+    if (original == Address() || original + range.size < original) {
+      return InvalidArgument("the original of an alias is not a valid range");
+    }
+    if (range.Overlaps({original, range.size})) {
+      return InvalidArgument("an alias overlaps its own original");
+    }
+    return registry_->Add(Layer::kRegion, {range, {"alias"}, Tier::kStub}, original);
+  });
 }
 
-Status CodeMap::Move(RegionId id, Address new_start) { return registry_->Move(id, new_start); }
+Status CodeMap::Move(RegionId id, Address new_start) {
+  return FailIfOutOfMemory([&] { return registry_->Move(id, new_start); });
+}
 
-Status CodeMap::Remove(RegionId id) { return registry_->Remove(id); }
+Status CodeMap::Remove(RegionId id) {
+  return FailIfOutOfMemory([&] { return registry_->Remove(id); });
+}
 
 std::optional<AddressRange> CodeMap::RangeOf(RegionId id) const { return registry_->RangeOf(id); }
 

@@ -139,8 +139,8 @@ struct Profile {
   // interrupt may be counted in the window before its sample.
   struct Counts {
     uint64_t interrupts = 0;
-    uint64_t lost_to_full_buffer = 0;
-    uint64_t lost_to_overload = 0;  // Skipped, because walks were taking over half of the time.
+    uint64_t lost_to_full_buffer = 0;  // Or to a lack of memory.
+    uint64_t lost_to_overload = 0;     // Skipped, because walks were taking over half of the time.
 
     Counts& operator+=(const Counts& more) {
       interrupts += more.interrupts;

@@ -177,13 +177,11 @@ TEST_F(CodeMapTest, AChangeThatRunsOutOfMemoryChangesNothing) {
   int failures = 0;
   for (bool added = false; !added;) {
     ASSERT_EQ(NameAt(0x1020), "old+0x0");
+    Region copy = evicting;
     allocations_before_failure = failures;
-    try {
-      added = map.Add(evicting).ok();
-    } catch (const std::bad_alloc&) {
-      ++failures;
-    }
+    added = map.Add(std::move(copy)).ok();
     allocations_before_failure = -1;
+    if (!added) ++failures;
     map.Add(RegionAt(0x9000, 0x10)).value();
   }
   EXPECT_GT(failures, 5);

@@ -94,7 +94,7 @@ TEST(ThreadSampler, AFullRingDropsWholeSamplesCountsThemAndRecovers) {
     uint64_t kept = 0;
     internal::SampleHeader header;
     std::vector<internal::SampledFrame> frames;
-    Profile::LabelSet labels;
+    std::vector<char> labels;
     for (; sampler.ring().readable_size() > 0; ++kept) {
       sampler.ring().Pop(header, frames, labels);
       EXPECT_EQ(header.weight, 7);

@@ -41,6 +41,7 @@ class AllocationSampler {
   // For the collector. In each pass it calls the first, loads new libraries, and calls the second.
   HeapEvents BeginPass();
   void OnLibrariesLoaded();
+  void CountLost() { ++lost_; }
   uint64_t TakeLostCount() { return lost_.exchange(0); }
 
  private:

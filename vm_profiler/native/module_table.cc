@@ -60,7 +60,6 @@ std::vector<RegionId> ModuleTable::Refresh() {
     }
   });
   const bool some_came_and_went = counts.loads - seen_.loads > arrivals.size();
-  seen_ = counts;
 
   for (const auto& [id, module] : gone) (void)map_.Remove(id);
   for (ModuleLoader& arrival : arrivals) {
@@ -71,6 +70,7 @@ std::vector<RegionId> ModuleTable::Refresh() {
     if (id.ok()) loaded_.emplace(id.value(), std::move(module));
   }
 
+  seen_ = counts;  // Only now, so that the next call tries again if memory ran out.
   if (last_from_start_ == RegionId::kNone && !loaded_.empty())
     last_from_start_ = loaded_.rbegin()->first;
 

@@ -10,7 +10,12 @@ auto Intern(Indexes& indexes, const typename Indexes::key_type& key, std::vector
             const Entry& entry) {
   const auto [found, is_new] =
       indexes.try_emplace(key, static_cast<Indexes::mapped_type>(table.size()));
-  if (is_new) table.push_back(entry);
+  try {
+    if (is_new) table.push_back(entry);
+  } catch (const std::bad_alloc&) {
+    indexes.erase(found);
+    throw;
+  }
   return found->second;
 }
 
@@ -84,11 +89,15 @@ void ProfileBuilder::AddAllocation(Profile::Thread& thread, const Profile::Alloc
     if (allocation.freed_at) AddFree({allocation.id, *allocation.freed_at});
     return;
   }
-  if (!allocation.freed_at) {
-    live_[allocation.id] = {static_cast<size_t>(&thread - profile_.threads.data()),
-                            thread.allocations.size()};
-  }
   thread.allocations.push_back(allocation);
+  if (allocation.freed_at) return;
+  try {
+    live_[allocation.id] = {static_cast<size_t>(&thread - profile_.threads.data()),
+                            thread.allocations.size() - 1};
+  } catch (const std::bad_alloc&) {
+    thread.allocations.pop_back();  // Or its free would not find it.
+    throw;
+  }
 }
 
 void ProfileBuilder::AddFree(Profile::Free free) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codemap/internal/out_of_memory.h"
 #include "vm_profiler/alloc/switchboard.h"
 #include "vm_profiler/profile/profile_merger.h"
 #include "vm_profiler/sample/own_stack.h"
@@ -27,7 +28,10 @@ Collector::Collector(ProcessCode& code, JitListings& listings, ForkSafeMutex& mu
       options_(options),
       mutex_(mutex),
       names_(code.map),
-      recording_(code.map, code.modules) {}
+      recording_(code.map, code.modules) {
+  frames_.reserve(options.max_depth);
+  packed_labels_.reserve(kMaxPackedLabelsSize);
+}
 
 Status Collector::Start() {
   code_.modules.Refresh();
@@ -39,8 +43,9 @@ Status Collector::Start() {
     while (!stopping_) {
       doorbell_.Wait(kTimeBetweenPasses);
       const std::lock_guard lock(mutex_);
-      Collect();
-      if (options_.keep_last.count() > 0) ForgetOldSegments();
+      // What a failed pass leaves in the rings waits for the next, or is counted as they fill up.
+      SkipIfOutOfMemory([this] { Collect(); });
+      if (options_.keep_last.count() > 0) SkipIfOutOfMemory([this] { ForgetOldSegments(); });
     }
   });
 }
@@ -88,6 +93,8 @@ Profile Collector::TakeWindow() {
 Profile Collector::EndRecording() {
   Profile ended =
       std::move(std::exchange(recording_, Recording(code_.map, code_.modules)).profile());
+  // Memory may have run out before a counter's first point.
+  std::erase_if(ended.counters, [](const auto& entry) { return entry.second.points.empty(); });
   const nanoseconds began = std::exchange(recording_began_, MonotonicTime());
   ended.start_time = monotonic_epoch_ + began;
   ended.duration = recording_began_ - began;
@@ -171,11 +178,12 @@ void Collector::Collect() {
   sizes.reserve(sources_.size());
   for (const Source& source : sources_) sizes.push_back(source.sampler->ring().readable_size());
   HeapEvents heap_events = allocations_ ? allocations_->BeginPass() : HeapEvents(nullptr);
-  for (const RegionId module : code_.modules.Refresh()) mistakable_.try_emplace(module);
-  if (options_.read_jit_listings) listings_.Refresh(mistakable_);
+  SkipIfOutOfMemory([this] { RefreshCode(); });
   if (allocations_) allocations_->OnLibrariesLoaded();
 
-  RecordHeapEvents(heap_events);
+  while (const MallocPtr<HeapEvent> event = heap_events.Pop()) {
+    if (!SkipIfOutOfMemory([&] { RecordHeapEvent(*event); })) allocations_->CountLost();
+  }
   auto size = sizes.begin();
   for (const Source& source : sources_) {
     Profile::Thread& thread = ThreadOf(source.thread);
@@ -189,30 +197,36 @@ void Collector::Collect() {
                 [this](const auto& entry) { return !code_.map.Describe({entry.first}); });
 }
 
+void Collector::RefreshCode() {
+  for (const RegionId module : code_.modules.Refresh()) mistakable_.try_emplace(module);
+  if (options_.read_jit_listings) listings_.Refresh(mistakable_);
+}
+
 void Collector::Drain(const Source& source, size_t size, Profile::Thread& thread) {
   while (size > 0) {
     SampleHeader header;
-    Profile::LabelSet labels;
-    size -= source.sampler->ring().Pop(header, frames_, labels);
-    const StackIndex stack = AddWalk(header.time, header.end, header.complete);
-    thread.samples.push_back({SinceRecordingBegan(header.time), header.weight, stack,
-                              header.complete ? Quality::kComplete : Quality::kIncomplete,
-                              header.end, recording_.AddLabelSet(labels), header.cpu_time});
+    size -= source.sampler->ring().Pop(header, frames_, packed_labels_);
+    const bool is_kept = SkipIfOutOfMemory([&] {
+      const StackIndex stack = AddWalk(header.time, header.end, header.complete);
+      thread.samples.push_back({SinceRecordingBegan(header.time), header.weight, stack,
+                                header.complete ? Quality::kComplete : Quality::kIncomplete,
+                                header.end, recording_.AddLabelSet(UnpackLabels(packed_labels_)),
+                                header.cpu_time});
+    });
+    if (!is_kept) source.sampler->CountDropped(nanoseconds(header.weight));
   }
 }
 
-void Collector::RecordHeapEvents(HeapEvents& events) {
-  while (const MallocPtr<HeapEvent> event = events.Pop()) {
-    const nanoseconds time = SinceRecordingBegan(event->time);
-    if (event->kind == HeapEvent::Kind::kFree) {
-      heaps_.AddFree(*event, time, recording_);
-      continue;
-    }
-    auto& allocation = static_cast<AllocationEvent&>(*event);
-    frames_.assign(allocation.frames.begin(), allocation.frames.end());
-    const StackIndex stack = AddWalk(allocation.time, allocation.end, allocation.complete);
-    heaps_.AddAllocation(allocation, stack, time, recording_);
+void Collector::RecordHeapEvent(HeapEvent& event) {
+  const nanoseconds time = SinceRecordingBegan(event.time);
+  if (event.kind == HeapEvent::Kind::kFree) {
+    heaps_.AddFree(event, time, recording_);
+    return;
   }
+  auto& allocation = static_cast<AllocationEvent&>(event);
+  frames_.assign(allocation.frames.begin(), allocation.frames.end());
+  const StackIndex stack = AddWalk(allocation.time, allocation.end, allocation.complete);
+  heaps_.AddAllocation(allocation, stack, time, recording_);
 }
 
 // Adds `frames_`, as far as the first one that may have been taken for code that was there before.
@@ -235,13 +249,16 @@ void Collector::AddStacklessTime(const Source& source, Profile::Thread& thread) 
   for (size_t reason = 0; reason < kStacklessCount; ++reason) {
     const nanoseconds time = source.sampler->TakeStacklessTime(static_cast<Stackless>(reason));
     if (time.count() == 0) continue;
-    thread.samples.push_back(
-        {.time = thread.samples.empty() ? nanoseconds(0) : thread.samples.back().time,
-         .weight = time.count(),
-         .stack =
-             recording_.AddStack(StackIndex::kNone, recording_.AddNote(kStacklessNotes[reason])),
-         .quality = Quality::kNoStack,
-         .cpu_time = options_.clock == Clock::kWall ? nanoseconds(0) : time});
+    const bool is_kept = SkipIfOutOfMemory([&] {
+      thread.samples.push_back(
+          {.time = thread.samples.empty() ? nanoseconds(0) : thread.samples.back().time,
+           .weight = time.count(),
+           .stack =
+               recording_.AddStack(StackIndex::kNone, recording_.AddNote(kStacklessNotes[reason])),
+           .quality = Quality::kNoStack,
+           .cpu_time = options_.clock == Clock::kWall ? nanoseconds(0) : time});
+    });
+    if (!is_kept) source.sampler->AddStacklessTime(static_cast<Stackless>(reason), time);
   }
 }
 

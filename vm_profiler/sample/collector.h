@@ -65,8 +65,9 @@ class Collector {
  private:
   // These need the mutex.
   void Collect();
+  void RefreshCode();
   void Drain(const Source& source, size_t size, Profile::Thread& thread);
-  void RecordHeapEvents(HeapEvents& events);
+  void RecordHeapEvent(HeapEvent& event);
   StackIndex AddWalk(nanoseconds time, WalkEnd& end, bool& complete);
   void AddStacklessTime(const Source& source, Profile::Thread& thread);
   Profile EndRecording();
@@ -88,7 +89,9 @@ class Collector {
   CodeMap::NameKeeper names_;
   std::list<Source> sources_;
   MistakableRegions mistakable_;
+  // These have room for any sample, so that one can always be taken from its ring.
   std::vector<SampledFrame> frames_;
+  std::vector<char> packed_labels_;
   nanoseconds recording_began_ = MonotonicTime();
   Recording recording_;
   std::unique_ptr<AllocationSampler> allocations_;  // Null until they are first sampled.

@@ -2,6 +2,7 @@
 
 #include <boost/intrusive/list.hpp>
 
+#include "codemap/internal/out_of_memory.h"
 #include "codemap/internal/process.h"
 #include "vm_profiler/alloc/switchboard.h"
 #include "vm_profiler/native/process_code.h"
@@ -24,7 +25,9 @@ struct RegisteredThread final : InterruptListener, boost::intrusive::list_base_h
     source->sampler->AddStacklessTime(
         reason == Unseen::kKernel ? Stackless::kKernel : Stackless::kUnsampled, time);
   }
-  void OnFailure(const Error& error) override { failure = error.message; }
+  void OnFailure(const Error& error) override {
+    SkipIfOutOfMemory([&] { failure = error.message; });
+  }
 
   ThreadIdentity identity{ThisThreadId(), ThisThreadSerial()};
   const ThreadStacks& stacks = ThisThreadStacks();
@@ -75,13 +78,15 @@ class Profiler {
       return {};
     }
     if (Status watched = exit_hook_.SetForThisThread(); !watched.ok()) return watched;
-    this_thread = new RegisteredThread;
-    this_thread->identity.name =
-        name.empty() ? std::string(ThisThreadName().data()) : std::string(name);
+    auto thread = std::make_unique<RegisteredThread>();
+    thread->identity.name = name.empty() ? std::string(ThisThreadName().data()) : std::string(name);
+    if (collector_) Attach(*thread);
+    this_thread = thread.release();
     threads_.push_back(*this_thread);
-    if (collector_) Attach(*this_thread);
-    Status registered = interrupter_.RegisterThisThread(*this_thread);
+    Status registered =
+        FailIfOutOfMemory([&] { return interrupter_.RegisterThisThread(*this_thread); });
     if (!registered.ok()) {
+      interrupter_.UnregisterThisThread();
       this_thread->OnFailure(registered.error());
       ForgetThisThread();
     }
@@ -110,8 +115,10 @@ class Profiler {
     collector_ = std::move(collector);
     options_ = options;
     allocation_options_.reset();
-    for (RegisteredThread& thread : threads_) Attach(thread);
-    Status interrupting = Resume();
+    Status interrupting = FailIfOutOfMemory([this] {
+      for (RegisteredThread& thread : threads_) Attach(thread);
+      return Resume();
+    });
     if (!interrupting.ok()) EndSession();
     return interrupting;
   }
@@ -120,9 +127,9 @@ class Profiler {
     const std::lock_guard lock(mutex_);
     if (!collector_) return NotRunning();
     if (paused != recording_) return {};
-    if (!paused) return Resume();
-    Pause();
-    return {};
+    Status changed = paused ? Status() : FailIfOutOfMemory([this] { return Resume(); });
+    if (paused || !changed.ok()) Pause();
+    return changed;
   }
 
   // With no options, stops.
@@ -227,7 +234,8 @@ class Profiler {
   }
 
   void ReportFailure(RegisteredThread& thread) {
-    if (!thread.failure.empty()) collector_->NoteFailure(*thread.source, thread.failure);
+    if (thread.failure.empty()) return;
+    SkipIfOutOfMemory([&] { collector_->NoteFailure(*thread.source, thread.failure); });
   }
 
   void Attach(RegisteredThread& thread) {
@@ -235,6 +243,7 @@ class Profiler {
   }
 
   void Detach(RegisteredThread& thread) {
+    if (thread.source == nullptr) return;  // Memory ran out before it was attached.
     ReportFailure(thread);
     thread.failure.clear();
     collector_->RemoveThread(*std::exchange(thread.source, nullptr));
@@ -279,38 +288,54 @@ class Profiler {
 }  // namespace
 }  // namespace internal
 
+using internal::FailIfOutOfMemory;
 using internal::Profiler;
+using internal::SkipIfOutOfMemory;
 
 CodeMap& ProcessCodeMap() { return internal::ProcessCode::Get().map; }
 
 Status RegisterThisThread(std::string_view name) {
-  return Profiler::Get().RegisterThisThread(name);
+  return FailIfOutOfMemory([&] { return Profiler::Get().RegisterThisThread(name); });
 }
 
-void UnregisterThisThread() { Profiler::Get().UnregisterThisThread(); }
+void UnregisterThisThread() {
+  SkipIfOutOfMemory([&] { Profiler::Get().UnregisterThisThread(); });
+}
 
 Status SetThreadSampled(ThreadId thread, bool sampled) {
-  return Profiler::Get().SetThreadSampled(thread, sampled);
+  return FailIfOutOfMemory([&] { return Profiler::Get().SetThreadSampled(thread, sampled); });
 }
 
-Status StartProfiling(const ProfilerOptions& options) { return Profiler::Get().Start(options); }
+Status StartProfiling(const ProfilerOptions& options) {
+  return FailIfOutOfMemory([&] { return Profiler::Get().Start(options); });
+}
 
-Status PauseProfiling() { return Profiler::Get().SetPaused(true); }
+Status PauseProfiling() {
+  return FailIfOutOfMemory([&] { return Profiler::Get().SetPaused(true); });
+}
 
-Status ResumeProfiling() { return Profiler::Get().SetPaused(false); }
+Status ResumeProfiling() {
+  return FailIfOutOfMemory([&] { return Profiler::Get().SetPaused(false); });
+}
 
-Result<Profile> TakeSnapshot() { return Profiler::Get().TakeWindow(/*stop=*/false); }
+Result<Profile> TakeSnapshot() {
+  return FailIfOutOfMemory([&] { return Profiler::Get().TakeWindow(/*stop=*/false); });
+}
 
-Result<Profile> StopProfiling() { return Profiler::Get().TakeWindow(/*stop=*/true); }
+Result<Profile> StopProfiling() {
+  return FailIfOutOfMemory([&] { return Profiler::Get().TakeWindow(/*stop=*/true); });
+}
 
 Status StartAllocationSampling(const AllocationOptions& options) {
-  return Profiler::Get().SampleAllocations(options);
+  return FailIfOutOfMemory([&] { return Profiler::Get().SampleAllocations(options); });
 }
 
-Status StopAllocationSampling() { return Profiler::Get().SampleAllocations(std::nullopt); }
+Status StopAllocationSampling() {
+  return FailIfOutOfMemory([&] { return Profiler::Get().SampleAllocations(std::nullopt); });
+}
 
 void internal::AddMarkerFrom(const Marker& marker, Address caller) {
-  Profiler::Get().AddMarker(marker, caller);
+  SkipIfOutOfMemory([&] { Profiler::Get().AddMarker(marker, caller); });
 }
 
 [[gnu::noinline]] void AddMarker(const Marker& marker) {
@@ -318,11 +343,11 @@ void internal::AddMarkerFrom(const Marker& marker, Address caller) {
 }
 
 void SetCounter(std::string_view name, int64_t value, CounterUnit unit) {
-  Profiler::Get().SetCounter(name, value, unit);
+  SkipIfOutOfMemory([&] { Profiler::Get().SetCounter(name, value, unit); });
 }
 
 void SetScriptSource(std::string_view file, std::string_view text) {
-  Profiler::Get().SetScriptSource(file, text);
+  SkipIfOutOfMemory([&] { Profiler::Get().SetScriptSource(file, text); });
 }
 
 }  // namespace vmp

@@ -31,7 +31,7 @@ bool SampleRing::Push(SampleHeader header, std::span<const Frame> frames,
 }
 
 size_t SampleRing::Pop(SampleHeader& header, std::vector<SampledFrame>& frames,
-                       Profile::LabelSet& labels) {
+                       std::vector<char>& packed_labels) {
   std::array<Cell, kMaxLabelCells> cells;
   queue_.pop(cells.data(), kHeaderCells);
   std::memcpy(static_cast<void*>(&header), cells.data(), sizeof header);
@@ -41,8 +41,9 @@ size_t SampleRing::Pop(SampleHeader& header, std::vector<SampledFrame>& frames,
     frame = std::bit_cast<SampledFrame>(cells[0]);
   }
   queue_.pop(cells.data(), header.label_cells);
-  labels = UnpackLabels(
-      {reinterpret_cast<const char*>(cells.data()), header.label_cells * sizeof(Cell)});
+  packed_labels.resize(header.label_cells * sizeof(Cell));
+  std::copy_n(reinterpret_cast<const char*>(cells.data()), packed_labels.size(),
+              packed_labels.begin());
   return kHeaderCells + header.frame_count + header.label_cells;
 }
 

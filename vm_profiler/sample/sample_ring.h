@@ -36,8 +36,9 @@ class SampleRing {
 
   // For the consumer. Sizes are in the ring's own units, and end on record boundaries.
   size_t readable_size() const { return queue_.read_available(); }
-  // Needs a readable record. Returns its size.
-  size_t Pop(SampleHeader& header, std::vector<SampledFrame>& frames, Profile::LabelSet& labels);
+  // Needs a readable record. Returns its size. It allocates nothing if the vectors have the room.
+  size_t Pop(SampleHeader& header, std::vector<SampledFrame>& frames,
+             std::vector<char>& packed_labels);
 
  private:
   // Has no constructor, so the queue's pages stay untouched until they are used.

@@ -29,8 +29,7 @@ void ThreadSampler::TakeSample(const Context& context, nanoseconds weight) {
                    .end = walk.end,
                    .complete = walk.complete},
                   frames, stacks_)) {
-    ++lost_to_full_buffer_;
-    AddStacklessTime(Stackless::kLost, weight);
+    CountDropped(weight);
   }
   if (ring_.is_half_full() || (!walk.complete && MetNewCode(frames))) collector_.Ring();
 

@@ -35,6 +35,10 @@ class ThreadSampler {
   void AddStacklessTime(Stackless reason, nanoseconds time) {
     stackless_time_[Raw(reason)] += time.count();
   }
+  void CountDropped(nanoseconds weight) {
+    ++lost_to_full_buffer_;
+    AddStacklessTime(Stackless::kLost, weight);
+  }
 
   // For the collector.
   SampleRing& ring() { return ring_; }

@@ -1,0 +1,97 @@
+// Follows every call and jump in the built library, from the signal handler on.
+#include <gmock/gmock.h>
+
+#include <set>
+#include <sstream>
+
+#include "tests/support/command.h"
+
+namespace vmp::test {
+namespace {
+
+using Names = std::set<std::string>;
+
+struct Function {
+  Names callees;
+  bool calls_indirectly = false;
+};
+
+// A function's cold part counts as the function.
+std::string FunctionIn(std::string_view line) {
+  const size_t start = line.find('<') + 1;
+  std::string_view name = line.substr(start, line.rfind('>') - start);
+  name = name.substr(0, name.rfind("+0x"));
+  return std::string(name.substr(0, name.find(" [clone .cold]")));
+}
+
+const std::map<std::string, Function>& Library() {
+  static const auto functions = [] {
+    std::map<std::string, Function> all;
+    std::istringstream listing(
+        RunCommand("objdump -dC --no-show-raw-insn packaging/libvm_profiler.so").out);
+    Function* function = nullptr;
+    for (std::string line; std::getline(listing, line);) {
+      if (line.ends_with(">:")) function = &all[FunctionIn(line)];
+      const bool is_call = line.find("\tcall ") != std::string::npos;
+      if (function == nullptr || (!is_call && line.find("\tj") == std::string::npos)) continue;
+      if (line.ends_with('>')) {
+        function->callees.insert(FunctionIn(line));
+      } else {
+        function->calls_indirectly |= is_call;
+      }
+    }
+    return all;
+  }();
+  return functions;
+}
+
+struct Reach {
+  // From each function whose name holds one of `roots`.
+  explicit Reach(std::initializer_list<std::string_view> roots) {
+    for (const std::string_view root : roots) {
+      const auto is_root = [root](const auto& entry) {
+        return entry.first.find(root) != std::string::npos;
+      };
+      EXPECT_TRUE(std::ranges::any_of(Library(), is_root)) << root;
+      for (const auto& entry : Library()) {
+        if (is_root(entry)) Visit(entry.first);
+      }
+    }
+  }
+
+  void Visit(const std::string& name) {
+    if (const size_t at = name.find('@'); at != std::string::npos) {
+      imports.insert(name.substr(0, at));
+    } else if (visited.insert(name).second) {
+      if (Library().at(name).calls_indirectly) indirect_callers.insert(name);
+      for (const std::string& callee : Library().at(name).callees) Visit(callee);
+    }
+  }
+
+  Names visited, imports, indirect_callers;
+};
+
+TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
+  // After the first, these are what its virtual calls reach.
+  const Reach reach({"::HandleSignal(int, siginfo_t*", "::Acknowledge(",
+                     "RegisteredThread::OnInterrupt(", "RegisteredThread::OnUnseenTime("});
+  const Names allowed = {
+      // Safe by POSIX.
+      "clock_gettime", "fcntl", "memcpy", "memmove", "memset", "pthread_self", "sem_post",
+      // Bare system calls, and what glibc answers with no lock.
+      "getrlimit", "ioctl", "mmap", "munmap", "syscall", "sysconf", "__errno_location",
+      "_dl_find_object",
+      // Only in clean-up code for exceptions, and nothing here throws one.
+      "_Unwind_Resume"};
+  EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
+  EXPECT_THAT(reach.indirect_callers, testing::Each(testing::HasSubstr("InterruptedThread::")));
+  EXPECT_THAT(reach.visited, testing::Contains(testing::StartsWith("vmp::Walk(")));
+}
+
+TEST(HandlerContract, TheCheckSeesAnAllocationManyCallsAway) {
+  EXPECT_THAT(Reach({"vmp::SetCounter("}).imports,
+              testing::Contains("operator new(unsigned long)"));
+}
+
+}  // namespace
+}  // namespace vmp::test
