@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <utility>
 
 namespace vmp::internal {
 
@@ -26,11 +27,11 @@ class RangeTree::Entries {
   }
 
   // Builds as few equally full nodes as hold the entries, and appends them to `parent`.
-  void BuildNodesUnder(Entries& parent) const {
+  void BuildNodesUnder(Entries& parent, RangeTree& tree) const {
     const size_t node_count = (count_ + kMaxEntries - 1) / kMaxEntries;
     for (size_t i = 0; i < node_count; ++i) {
       const size_t from = count_ * i / node_count;
-      auto* node = new Node;
+      Node* node = tree.NewNode();
       node->is_leaf = is_leaf_;
       node->count = count_ * (i + 1) / node_count - from;
       std::copy_n(keys_.data() + from, node->count, node->keys.data());
@@ -88,6 +89,12 @@ void RangeTree::Insert(Entry entry) { Edit(entry); }
 
 void RangeTree::Erase(Address start) { Edit({start, nullptr}); }
 
+RangeTree::Node* RangeTree::NewNode() {
+  auto* node = new Node;
+  node->built_before = std::exchange(last_built_in_draft_, node);
+  return node;
+}
+
 // A change with a region inserts, and one without erases.
 void RangeTree::Edit(Entry change) try {
   Entries top(/*is_leaf=*/true);
@@ -98,13 +105,16 @@ void RangeTree::Edit(Entry change) try {
   }
   while (top.count() > 0 && top.OnlyChild() == nullptr) {
     Entries above(/*is_leaf=*/false);
-    top.BuildNodesUnder(above);
+    top.BuildNodesUnder(above, *this);
     top = above;
   }
   draft_ = top.OnlyChild();
 } catch (const std::bad_alloc&) {
-  // The draft's own nodes leak, but none that is published stays marked as replaced.
   replaced_in_draft_.clear();
+  while (Node* node = last_built_in_draft_) {
+    last_built_in_draft_ = node->built_before;
+    delete node;
+  }
   draft_ = published_.load();
   throw;
 }
@@ -137,13 +147,14 @@ RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
     below = merged;
   }
   result.Append(node, 0, first);
-  below.BuildNodesUnder(result);
+  below.BuildNodesUnder(result, *this);
   result.Append(node, last + 1, node.count);
   return result;
 }
 
 Epoch RangeTree::Publish(Epochs& epochs) {
   published_.store(draft_);
+  last_built_in_draft_ = nullptr;
   const Epoch ended = epochs.Advance();
   for (Node& node : replaced_in_draft_) node.unlinked_in = ended;
   unlinked_.splice_after(unlinked_.last(), replaced_in_draft_);

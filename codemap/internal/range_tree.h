@@ -57,6 +57,7 @@ class RangeTree {
     size_t Rank(Address address) const;
 
     Epoch unlinked_in = Epoch::kNone;
+    Node* built_before = nullptr;  // In the same draft.
     bool is_leaf = true;
     size_t count = 0;
     std::array<Address, kMaxEntries> keys;  // In an inner node, the first key under each child.
@@ -67,11 +68,13 @@ class RangeTree {
 
   static Entry Floor(const Node* node, Address address);
   static void DeleteSubtree(Node* node);
+  Node* NewNode();
   void Edit(Entry change);
   Entries Edited(Node& node, Entry change);
 
   std::atomic<Node*> published_{nullptr};
   Node* draft_ = nullptr;
+  Node* last_built_in_draft_ = nullptr;
   NodeList replaced_in_draft_;
   NodeList unlinked_;  // In ascending order of epoch.
 };
