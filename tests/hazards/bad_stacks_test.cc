@@ -1,11 +1,14 @@
 // Whatever is in the registers and on the stack, a sample never faults.
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 
 #include <csetjmp>
+#include <sstream>
 #include <thread>
 
 #include "tests/hazards/hazard.h"
+#include "vm_profiler/export.h"
 
 // void (uintptr_t junk): spins with that in every register but rsp and the counter.
 asm(R"(
@@ -69,6 +72,17 @@ HAZARD(UnknownCode, BeneathAnExitFrameItIsAGapAndTheRestIsKept) {
   EXPECT_GT(TallyOf(profile, {";main;", "[gap];[unknown]"}).samples, 10);
 }
 
+HAZARD(UnknownCode, AVdsoWithNoTablesIsMarked) {
+  const Profile profile = ProfileOf({}, [] {
+    CodeMap& map = ProcessCodeMap();
+    const auto vdso = CodeMap::Reader(map).Find(Address(getauxval(AT_SYSINFO_EHDR)));
+    map.Remove(vdso.value_or(CodeLocation()).region).OrAbort();
+    ReadClockInVdso(300);
+  });
+  EXPECT_GT(TallyOf(profile, {"[unknown]"}).samples, 10);
+  EXPECT_EQ(TallyOf(profile, {"[unknown]"}).complete, 0);
+}
+
 HAZARD(Unwinding, DuringThrowsAndLongJumpsACompleteStackHasItsRoot) {
   const Profile profile = ProfileOf({.hz = 10'000}, [] {
     RepeatFor(500ms, [] {
@@ -104,19 +118,43 @@ HAZARD(Fibers, AnUndeclaredStackFullOfJunkIsMarkedAndNotRead) {
   EXPECT_EQ(TallyOf(profile, {"SpinB"}).samples, 0);
 }
 
+void RunOnStackOf(size_t size, std::function<void()> body) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  ASSERT_EQ(pthread_attr_setstacksize(&attributes, size), 0);
+  const auto run = [](void* function) -> void* {
+    (*static_cast<std::function<void()>*>(function))();
+    return nullptr;
+  };
+  pthread_t thread{};
+  ASSERT_EQ(pthread_create(&thread, &attributes, run, &body), 0);
+  pthread_join(thread, nullptr);
+}
+
+HAZARD(DeepStacks, AHundredThousandFramesAreWalkedAndExportedOnASmallStack) {
+  const Profile profile = ProfileOf({.hz = 100, .max_depth = 101'000}, [] {
+    RunOnStackOf(size_t{64} << 20, [] {
+      RegisterThisThread().OrAbort();
+      Recurse(100'000, [] { SpinA(100); });
+    });
+  });
+  EXPECT_GT(TallyOf(profile, {"SpinA"}).complete, 0);
+  RunOnStackOf(size_t{256} << 10, [&] {
+    EXPECT_THAT(Summarize(profile), testing::HasSubstr("Spin"));
+    for (const Format format :
+         {Format::kFolded, Format::kHtml, Format::kFirefox, Format::kPprof, Format::kCpuProfile}) {
+      std::ostringstream out;
+      EXPECT_THAT(Export(profile, format, out), IsOk());
+    }
+  });
+}
+
 HAZARD(SmallStacks, TheSmallestThreadIsSampled) {
   const Profile profile = ProfileOf({.hz = 10'000}, [] {
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    ASSERT_EQ(pthread_attr_setstacksize(&attributes, static_cast<size_t>(PTHREAD_STACK_MIN)), 0);
-    const auto body = [](void*) -> void* {
+    RunOnStackOf(static_cast<size_t>(PTHREAD_STACK_MIN), [] {
       RegisterThisThread().OrAbort();
       SpinA(100);
-      return nullptr;
-    };
-    pthread_t thread{};
-    ASSERT_EQ(pthread_create(&thread, &attributes, body, nullptr), 0);
-    pthread_join(thread, nullptr);
+    });
   });
   EXPECT_GT(TallyOf(profile, {"SpinA"}).complete, 10);
 }

@@ -21,8 +21,6 @@ namespace vmp::test {
 namespace {
 
 using namespace std::chrono_literals;
-using std::chrono::steady_clock;
-using testing::HasSubstr;
 
 constexpr std::array kCpuClocks = {Clock::kCpu, Clock::kCpuTimer};
 
@@ -127,6 +125,40 @@ TEST(Signals, TheHostsCrashHandlerAndItsDeathAreItsOwn) {
             42);
 }
 
+// A signal may still be pending when its profile stops, or when the next one has begun.
+HAZARD(Signals, OneThatArrivesAfterTheStopHarmsNothing) {
+  const std::jthread busy([](const std::stop_token& stop) {
+    RegisterThisThread().OrAbort();
+    while (!stop.stop_requested()) SpinB(1);
+  });
+  for (int i = 0; i < 500; ++i) {
+    const ScopedNoInterrupts blocked;
+    const Profile profile = ProfileOf(
+        {.clock = i % 2 == 0 ? Clock::kWall : Clock::kCpu, .hz = 10'000, .name_native_code = false},
+        [] { SpinA(1); });
+    for (const Profile::Thread& thread : profile.threads) {
+      ASSERT_TRUE(thread.id != ThisThreadId() || thread.counts.interrupts == 0);
+      for (const Profile::Sample& sample : thread.samples) ASSERT_LE(sample.time, profile.duration);
+    }
+  }
+}
+
+HAZARD(Signals, AThreadThatBlocksThemAllHasItsTimeReportedAndGivenToNoOther) {
+  const Profile profile = ProfileOf({}, [] {
+    const std::jthread deaf([] {
+      sigset_t all;
+      sigfillset(&all);
+      pthread_sigmask(SIG_SETMASK, &all, nullptr);
+      RegisterThisThread().OrAbort();
+      SpinB(300);
+    });
+    SpinA(100);
+  });
+  EXPECT_GT(TallyOf(profile, {"[unsampled]"}).weight, 250e6);
+  EXPECT_EQ(TallyOf(profile, {"SpinB"}).samples, 0);
+  EXPECT_LT(TallyOf(profile, {"SpinA"}).weight, 150e6);
+}
+
 HAZARD(Signals, ANaiveRetryOfPollIsNeverInterruptedOnACpuClock) {
   for (const Clock clock : kCpuClocks) {
     ProfileOf({.clock = clock, .hz = 10'000, .name_native_code = false}, [] {
@@ -165,11 +197,39 @@ HAZARD(Children, NoSignalOrMaskFollowsAnExec) {
         pid_t child = 0;
         ASSERT_EQ(posix_spawn(&child, arguments[0], nullptr, nullptr, arguments, environ), 0);
         ASSERT_EQ(WaitFor(child), 0);
+        child = vfork();  // NOLINT(bugprone-unsafe-functions)
+        if (child == 0) _exit(exec());
+        ASSERT_EQ(WaitFor(child), 0);
         ASSERT_EQ(RunInChild(exec), 0);
         ASSERT_EQ(RunInChild([&] { return ProfileOf(options, exec), 1; }), 0) << ToString(clock);
       }
     });
   }
+}
+
+HAZARD(Threads, ThoseThatEnterAndLeaveTheVmHaveScriptFramesOnlyWithin) {
+  static constexpr std::array<char, 4> kBytecode{};
+  ProcessCodeMap()
+      .Add({{Address::Of(kBytecode.data()), 4}, {"script"}, Tier::kInterpreted})
+      .value();
+  const Profile profile = ProfileOf({.hz = 10'000}, [] {
+    const std::jthread visitor([] {
+      RepeatFor(400ms, [] {
+        RegisterThisThread().OrAbort();
+        SpinB(1);
+        {
+          const ScopedInterpretedFrame frame(ThisThreadStacks().current(), kBytecode.data());
+          SpinA(1);
+        }
+        UnregisterThisThread();
+      });
+    });
+    SpinB(100);
+  });
+  EXPECT_GT(TallyOf(profile, {"SpinA"}).samples, 5);
+  EXPECT_EQ(TallyOf(profile, {"script", "SpinA"}).complete, TallyOf(profile, {"SpinA"}).samples);
+  EXPECT_GT(TallyOf(profile, {"SpinB"}).complete, 5);
+  EXPECT_EQ(TallyOf(profile, {"script", "SpinB"}).samples, 0);
 }
 
 HAZARD(Threads, ThousandsThatEndInEveryWayLeakNothing) {

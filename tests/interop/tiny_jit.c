@@ -94,7 +94,7 @@ int main(int argc, char** argv) {
   uint8_t* code =
       mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-  for (int round = 0; round < atoi(argv[2]); ++round) {
+  for (int round = 0; round < strtol(argv[2], NULL, 10); ++round) {
     const int is_a = round % 2 == 0;
     const char* name = is_a ? "code_a1" : "code_b2";
     Emit(code, is_a ? 24 : 72);
@@ -105,7 +105,7 @@ int main(int argc, char** argv) {
     /* A busy machine may keep the profiler's thread waiting. */
     if (round == 0) usleep(100000);
 
-    const int64_t end = Now(CLOCK_THREAD_CPUTIME_ID) + atol(argv[3]) * 1000000;
+    const int64_t end = Now(CLOCK_THREAD_CPUTIME_ID) + strtol(argv[3], NULL, 10) * 1000000;
     while (Now(CLOCK_THREAD_CPUTIME_ID) < end)
       ((void (*)(long, void (*)(void)))code)(200000, is_a ? CalledByA : CalledByB);
     if (has_frames) CallLibgcc("__deregister_frame", eh_frame, is_late);

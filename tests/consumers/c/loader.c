@@ -7,7 +7,7 @@
 
 #define CALL(function) (__extension__(__typeof__(function)*) dlsym(library, #function))
 
-__attribute__((noinline)) void Work(void) {
+__attribute__((noinline)) static void Work(void) {
   for (const clock_t end = clock() + CLOCKS_PER_SEC / 10; clock() < end;) {
     for (volatile int i = 0; i < 100000; ++i) {
     }
