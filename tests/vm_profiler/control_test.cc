@@ -44,6 +44,8 @@ TEST(Control, NativeAllocationsStayOffAndSayWhy) {
   ASSERT_FALSE(started.ok());
 #ifdef __SANITIZE_THREAD__
   EXPECT_TRUE(started.error().message.ends_with("ThreadSanitizer owns malloc"));
+#elif defined(__SANITIZE_ADDRESS__)
+  EXPECT_TRUE(started.error().message.ends_with("AddressSanitizer owns malloc"));
 #else
   EXPECT_NE(started.error().message.find("not linked"), std::string::npos);
 #endif

@@ -25,5 +25,6 @@ def vmp_test(name, srcs = None, copts = [], deps = [], size = "medium", **kwargs
         copts = _COPTS + _COPTS_FOR_OPTIONS + ["-O0", "-U_FORTIFY_SOURCE"] + copts,
         deps = deps + ["//third_party:googletest"],
         size = size,
+        visibility = ["//tests:__subpackages__"],
         **kwargs
     )

@@ -1,15 +1,22 @@
 """Runs a test, rebuilt with all that it depends on under a sanitizer, as part of //...."""
 
+_COPT = "//command_line_option:copt"
+_LINKOPT = "//command_line_option:linkopt"
+_PER_FILE_COPT = "//command_line_option:per_file_copt"
+_OPTIONS = [_COPT, _LINKOPT]
+
+# Optimizing, and checking GoogleTest's macros for undefined behaviour, would double the build.
+_FOR_A_QUICK_BUILD = [".*@-O0,-U_FORTIFY_SOURCE", "_test\\.cc@-g0,-fno-sanitize=undefined"]
+
 def _sanitize_impl(settings, attr):
     flag = "-fsanitize=" + attr.sanitizer
     return {
-        "//command_line_option:copt": settings["//command_line_option:copt"] + [flag],
-        "//command_line_option:linkopt": settings["//command_line_option:linkopt"] + [flag],
+        _COPT: settings[_COPT] + [flag],
+        _LINKOPT: settings[_LINKOPT] + [flag],
+        _PER_FILE_COPT: _FOR_A_QUICK_BUILD,
     }
 
-_OPTIONS = ["//command_line_option:copt", "//command_line_option:linkopt"]
-
-_sanitize = transition(implementation = _sanitize_impl, inputs = _OPTIONS, outputs = _OPTIONS)
+_sanitize = transition(implementation = _sanitize_impl, inputs = _OPTIONS, outputs = _OPTIONS + [_PER_FILE_COPT])
 
 # GCC 12's sanitizers cannot lay out their shadow memory under recent kernels' address
 # randomization, so the launcher turns it off where the system allows that.
