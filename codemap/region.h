@@ -58,6 +58,8 @@ struct PositionRow {
   InlinedCallIndex inlined_call = InlinedCallIndex::kNone;
 };
 
+inline constexpr size_t kLongestRegionName = size_t{1} << 20;
+
 // What a VM says about one piece of code or bytecode. Only the range is required.
 struct Region {
   AddressRange range;

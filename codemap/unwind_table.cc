@@ -59,13 +59,13 @@ UnwindTable UnwindTable::Slice(CodeOffset start, size_t size) const {
 
 class UnwindTableBuilder::State {
  public:
-  void Add(CodeOffset start, const UnwindRule& rule) {
-    if (const auto problem = internal::FindNonsense(rule, table_.expressions.size())) {
-      Fail("row at offset " + ToHex(Raw(start)) + " (" + ToString(rule) + "): " + *problem);
-      return;
-    }
+  std::optional<std::string> TryAdd(CodeOffset start, const UnwindRule& rule) {
     const std::optional<PackedRule> common = PackedRule::Common(rule);
+    if (!common) {
+      if (auto problem = internal::FindNonsense(rule, table_.expressions.size())) return problem;
+    }
     AddRow(start, common ? *common : InternRare(rule));
+    return std::nullopt;
   }
 
   void AddRow(CodeOffset start, PackedRule rule) {
@@ -100,14 +100,16 @@ class UnwindTableBuilder::State {
     table_.starts.shrink_to_fit();
     table_.rules.shrink_to_fit();
     table_.rare_rules.shrink_to_fit();
-    return std::make_shared<const TableData>(std::move(table_));
+    auto table = std::make_shared<TableData>(std::move(table_));
+    for (internal::RareRule& rare : table->rare_rules) rare.table = table.get();
+    return std::shared_ptr<const TableData>(std::move(table));
   }
 
  private:
   PackedRule InternRare(const UnwindRule& rule) {
     const auto [entry, is_new] = rare_indexes_.try_emplace(rule, table_.rare_rules.size());
     if (is_new) {
-      table_.rare_rules.push_back(rule);
+      table_.rare_rules.push_back({rule});
       boost::hash_combine(table_.hash, RuleHash()(rule));
     }
     return PackedRule::Rare(entry->second);
@@ -126,8 +128,15 @@ UnwindTableBuilder& UnwindTableBuilder::operator=(UnwindTableBuilder&&) noexcept
 UnwindTableBuilder::~UnwindTableBuilder() = default;
 
 UnwindTableBuilder& UnwindTableBuilder::Add(CodeOffset start, const UnwindRule& rule) {
-  state_->Add(start, rule);
+  if (const auto problem = state_->TryAdd(start, rule))
+    state_->Fail("row at offset " + ToHex(Raw(start)) + " (" + ToString(rule) + "): " + *problem);
   return *this;
+}
+
+std::optional<std::string> internal::BuilderAccess::TryAdd(UnwindTableBuilder& builder,
+                                                           CodeOffset start,
+                                                           const UnwindRule& rule) {
+  return builder.state_->TryAdd(start, rule);
 }
 
 UnwindTableBuilder& UnwindTableBuilder::AddGap(CodeOffset start) {

@@ -13,6 +13,7 @@ namespace vmp {
 namespace internal {
 struct TableData;
 class Registry;
+struct BuilderAccess;
 }  // namespace internal
 
 // The rules for one region, by offset. Immutable, cheap to copy, and usable from any thread.
@@ -64,6 +65,8 @@ class UnwindTableBuilder {
   Result<UnwindTable> Build();
 
  private:
+  friend struct internal::BuilderAccess;
+
   class State;
   std::unique_ptr<State> state_;
 };

@@ -28,6 +28,7 @@ class Registers {
     known_ = value ? known_ | Bit(reg) : known_ & ~Bit(reg);
   }
   void DoubtStackPointer() { known_ &= ~Bit(cpu::kStackPointer); }
+  void ForgetAll() { known_ = 0; }
   // Forgets the registers that a call does not preserve.
   void ForgetScratch() {
     uint64_t preserved = Bit(cpu::kStackPointer);

@@ -55,8 +55,8 @@ struct WalkResult {
 // Fills `frames` with a thread's stack, leaf first.
 //
 // Async-signal-safe, and needs under 2 KiB of stack. Call it in a signal handler, or from another
-// thread while the walked one is stopped. It changes nothing but `frames`, reads no code, and
-// cannot be made to fault by wrong rules or registers.
+// thread while the walked one is stopped. It changes nothing but `frames` and the map's cache,
+// reads no code, and cannot be made to fault by wrong rules or registers.
 WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
                 std::span<Frame> frames);
 

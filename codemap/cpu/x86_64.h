@@ -49,4 +49,18 @@ inline constexpr std::array<std::string_view, kRegisterCount> kRegisterNames = {
     "r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15"};
 
 }  // namespace cpu
+
+namespace internal {
+
+// Where a packed rule can say that a callee-saved register is, from the return address: pushed some
+// words after it.
+inline constexpr size_t kSlotBits = 4;
+constexpr int64_t SlotOffset(size_t /*callee_saved_index*/, size_t code) {
+  return -8 * static_cast<int64_t>(code);
+}
+constexpr size_t NearestSlotCode(size_t /*callee_saved_index*/, int64_t offset) {
+  return static_cast<size_t>(-offset / 8);
+}
+
+}  // namespace internal
 }  // namespace vmp

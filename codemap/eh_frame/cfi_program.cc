@@ -238,7 +238,7 @@ class CfiMachine {
   void MoveTo(Address location) {
     if (!fde_.code.Contains(location_) || location == location_) return;
     if (location < location_) Fail("its rows go backwards");
-    rows_.push_back({location_, rule_});
+    rows_.emplace_back(location_, rule_);
     location_ = location;
   }
 

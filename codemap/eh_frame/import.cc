@@ -56,12 +56,10 @@ class TableAssembler {
 
  private:
   void AddRow(const Fde& fde, const CfiRow& row) {
-    // The expression ids come from the builder, so they need no check.
-    if (const auto problem = internal::FindNonsense(row.rule, SIZE_MAX)) {
+    if (const auto problem =
+            internal::BuilderAccess::TryAdd(builder_, OffsetOf(row.start), row.rule)) {
       skipped_.push_back(internal::RecordError(fde.section_offset, *problem));
       builder_.AddGap(OffsetOf(row.start));
-    } else {
-      builder_.Add(OffsetOf(row.start), row.rule);
     }
   }
 
@@ -96,19 +94,22 @@ Result<ImportedRules> ImportEhFrame(std::span<const uint8_t> section, Address se
     return InvalidArgument("the code starts at zero, wraps around, or is 4 GiB or larger");
   }
   auto [fdes, skipped] = internal::ReadFdes(section, section_address);
-  std::erase_if(fdes,
-                [code](const Fde& fde) { return fde.code.size == 0 || !fde.code.Overlaps(code); });
-  std::ranges::stable_sort(fdes, {}, [](const Fde& fde) { return fde.code.start; });
+  std::vector<std::pair<Address, const Fde*>> in_order;
+  in_order.reserve(fdes.size());
+  for (const Fde& fde : fdes) {
+    if (fde.code.size != 0 && fde.code.Overlaps(code)) in_order.emplace_back(fde.code.start, &fde);
+  }
+  std::ranges::sort(in_order);
 
   TableAssembler assembler(code, skipped);
   std::vector<PlacedRules> pending(fallbacks.begin(), fallbacks.end());
   std::ranges::sort(pending, {}, [](const PlacedRules& part) { return part.range.start; });
   auto fallback = pending.begin();
-  for (const Fde& fde : fdes) {
-    for (; fallback != pending.end() && fallback->range.end() <= fde.code.start; ++fallback) {
+  for (const auto& [start, fde] : in_order) {
+    for (; fallback != pending.end() && fallback->range.end() <= start; ++fallback) {
       assembler.AddFallback(*fallback);
     }
-    assembler.AddFunction(fde);
+    assembler.AddFunction(*fde);
   }
   for (; fallback != pending.end(); ++fallback) assembler.AddFallback(*fallback);
   Result<UnwindTable> rules = assembler.Finish();

@@ -104,7 +104,9 @@ Error RecordError(size_t section_offset, const std::string& problem) {
 
 FdeList ReadFdes(std::span<const uint8_t> section, Address section_address) {
   constexpr uint32_t kLongLengthFollows = 0xffffffff;
+  constexpr size_t kUsualFdeSize = 32;
   FdeList list;
+  list.fdes.reserve(section.size() / kUsualFdeSize);
   std::unordered_map<size_t, Result<Cie>> cies;
   for (ByteReader reader(section, section_address); !reader.at_end();) {
     const size_t offset = reader.position();

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "codemap/address.h"
 #include "codemap/internal/process.h"
 
 namespace vmp::internal {
@@ -30,12 +29,6 @@ void Epochs::Unpin(Slot* slot) {
   }
   slot->epoch.store(Epoch::kNone, std::memory_order_release);
   slot->owner.store(0, std::memory_order_release);
-}
-
-Epoch Epochs::Advance() {
-  const Epoch ended = current_.load(std::memory_order_relaxed);
-  current_.store(Epoch{Raw(ended) + 1});
-  return ended;
 }
 
 Epoch Epochs::OldestPinned() const {

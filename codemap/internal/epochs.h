@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "codemap/address.h"
+
 namespace vmp::internal {
 
 enum class Epoch : uint64_t { kNone = 0, kFirst = 1 };
@@ -28,8 +30,9 @@ class Epochs {
   Slot* Pin();
   void Unpin(Slot* slot);
 
-  // Ends the current epoch and returns it. One writer at a time.
-  Epoch Advance();
+  // These two are for one writer at a time.
+  Epoch current() const { return current_.load(std::memory_order_relaxed); }
+  void Advance() { current_.store(Epoch{Raw(current()) + 1}); }
   // The current epoch if nothing is pinned.
   Epoch OldestPinned() const;
 

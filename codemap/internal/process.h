@@ -6,6 +6,7 @@
 #include <functional>
 #include <mutex>
 
+#include "codemap/address.h"
 #include "codemap/internal/own_work.h"
 
 namespace vmp::internal {
@@ -13,6 +14,10 @@ namespace vmp::internal {
 // Not zero, different for each live thread, and unchanged in the child of a fork.
 // Async-signal-safe.
 uintptr_t ThisThreadToken();
+
+// Pages that take no memory until they are touched. Throws std::bad_alloc.
+Address MapZeros(size_t size);
+void UnmapZeros(AddressRange pages);
 
 // A mutex that is held across every fork, so that the child finds it free and what it guards whole.
 // Its holder is doing own work, so no allocation sample is ever taken under one.

@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <boost/intrusive/list.hpp>
@@ -11,6 +12,14 @@
 namespace vmp::internal {
 
 uintptr_t ThisThreadToken() { return static_cast<uintptr_t>(pthread_self()); }
+
+Address MapZeros(size_t size) {
+  void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) throw std::bad_alloc();
+  return Address::Of(pages);
+}
+
+void UnmapZeros(AddressRange pages) { munmap(pages.start.As<void>(), pages.size); }
 
 // Every ForkSafeMutex, in lock order.
 class ForkSafeMutexes {

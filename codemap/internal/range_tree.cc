@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <span>
 #include <utility>
 
 namespace vmp::internal {
@@ -34,6 +35,7 @@ class RangeTree::Entries {
       Node* node = tree.NewNode();
       node->is_leaf = is_leaf_;
       node->count = count_ * (i + 1) / node_count - from;
+      node->keys.fill(Address(UINTPTR_MAX));
       std::copy_n(keys_.data() + from, node->count, node->keys.data());
       std::copy_n(targets_.data() + from, node->count, node->targets.data());
       parent.Append(node->keys[0], {.child = node});
@@ -56,9 +58,19 @@ class RangeTree::Entries {
   std::array<Target, kCapacity> targets_;
 };
 
+// It has no branch to mispredict, and its cache misses overlap.
 size_t RangeTree::Node::Rank(Address address) const {
-  return static_cast<size_t>(std::upper_bound(keys.data(), keys.data() + count, address) -
-                             keys.data());
+  constexpr size_t kPerLine = 8;
+  size_t line = 0;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < kMaxEntries; i += kPerLine) {
+    __builtin_prefetch(&targets[i]);
+    line += i > 0 && keys[i] <= address ? kPerLine : 0;
+  }
+  size_t rank = line;
+#pragma GCC unroll 8
+  for (size_t i = 0; i < kPerLine; ++i) rank += static_cast<size_t>(keys[line + i] <= address);
+  return std::min(rank, count);
 }
 
 RangeTree::~RangeTree() {
@@ -80,14 +92,10 @@ RangeTree::Entry RangeTree::Floor(const Node* node, Address address) {
     const size_t rank = node->Rank(address);
     if (rank == 0) break;
     if (node->is_leaf) return {node->keys[rank - 1], node->targets[rank - 1].region};
-    node = node->targets[rank - 1].child;
+    node = std::atomic_ref(const_cast<Node*&>(node->targets[rank - 1].child)).load();
   }
   return {};
 }
-
-void RangeTree::Insert(Entry entry) { Edit(entry); }
-
-void RangeTree::Erase(Address start) { Edit({start, nullptr}); }
 
 RangeTree::Node* RangeTree::NewNode() {
   auto* node = new Node;
@@ -152,13 +160,44 @@ RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
   return result;
 }
 
-Epoch RangeTree::Publish(Epochs& epochs) {
-  published_.store(draft_);
+// Not if the leaf would split, merge or get another first key.
+bool RangeTree::TryReplacingLeaf(Entry change) {
+  if (draft_ == nullptr || !replaced_in_draft_.empty()) return false;
+  Node** link = nullptr;
+  Node* node = draft_;
+  size_t rank = node->Rank(change.start);
+  for (; !node->is_leaf && rank > 0; rank = node->Rank(change.start)) {
+    link = &node->targets[rank - 1].child;
+    node = *link;
+  }
+  const bool inserting = change.region != nullptr;
+  const bool fits =
+      inserting ? rank > 0 && node->count < kMaxEntries : rank > 1 && node->count > kMinEntries;
+  if (link == nullptr || !fits) return false;
+
+  auto* copy = new Node(*node);
+  const auto edit = [&](auto& items, auto added) {
+    const std::span rest = std::span(items).subspan(inserting ? rank : rank - 1);
+    inserting ? std::shift_right(rest.begin(), rest.end(), 1)
+              : std::shift_left(rest.begin(), rest.end(), 1);
+    (inserting ? rest.front() : rest.back()) = added;
+  };
+  edit(copy->keys, inserting ? change.start : Address(UINTPTR_MAX));
+  edit(copy->targets, Target{.region = change.region});
+  inserting ? ++copy->count : --copy->count;
+  std::atomic_ref(*link).store(copy);
+  replaced_in_draft_.push_back(*node);
+  return true;
+}
+
+void RangeTree::PublishWith(Entry change, Epoch current) {
+  if (!TryReplacingLeaf(change)) {
+    Edit(change);
+    published_.store(draft_);
+  }
   last_built_in_draft_ = nullptr;
-  const Epoch ended = epochs.Advance();
-  for (Node& node : replaced_in_draft_) node.unlinked_in = ended;
+  for (Node& node : replaced_in_draft_) node.unlinked_in = current;
   unlinked_.splice_after(unlinked_.last(), replaced_in_draft_);
-  return ended;
 }
 
 void RangeTree::Reclaim(Epoch oldest_pinned) {

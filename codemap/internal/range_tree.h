@@ -11,11 +11,12 @@ namespace vmp::internal {
 
 struct RegionRecord;
 
-// Regions by start address: a B+ tree that copies the path to whatever it changes.
+// Regions by start address: a B+ tree that copies whatever it changes.
 //
-// Invariant: the keys and targets of a node never change once it is built. The writer edits a draft
-// and publishes it with one store, so a reader sees a whole old tree or a whole new one, even from
-// a signal that interrupted the writer. Replaced nodes stay allocated until Reclaim.
+// Invariant: a change becomes visible in one store: of a new root, or, if it stays within one leaf,
+// of the pointer to that leaf's copy. Nothing else in a node changes once it is built. So a lookup
+// sees the tree before a change or after it, even from a signal that interrupted the writer.
+// Replaced nodes stay allocated until Reclaim.
 class RangeTree {
  public:
   struct Entry {
@@ -34,12 +35,11 @@ class RangeTree {
 
   // The rest is for one writer at a time. An edit that runs out of memory discards the whole draft.
   Entry DraftFloor(Address address) const { return Floor(draft_, address); }
-  // No entry may start at the same address.
-  void Insert(Entry entry);
   // An entry must start at `start`.
-  void Erase(Address start);
-  // Returns the epoch in which the previous tree was unlinked.
-  Epoch Publish(Epochs& epochs);
+  void Erase(Address start) { Edit({start, nullptr}); }
+  // Makes one last change, which erases if it has no region, and otherwise inserts where no entry
+  // starts. The caller then ends the epoch.
+  void PublishWith(Entry change, Epoch current);
   // Frees the nodes that were unlinked before `oldest_pinned`.
   void Reclaim(Epoch oldest_pinned);
 
@@ -60,7 +60,8 @@ class RangeTree {
     Node* built_before = nullptr;  // In the same draft.
     bool is_leaf = true;
     size_t count = 0;
-    std::array<Address, kMaxEntries> keys;  // In an inner node, the first key under each child.
+    // In an inner node, the first key under each child. Those past `count` are the highest address.
+    std::array<Address, kMaxEntries> keys;
     std::array<Target, kMaxEntries> targets;
   };
   using NodeList = boost::intrusive::slist<Node, boost::intrusive::cache_last<true>>;
@@ -69,6 +70,7 @@ class RangeTree {
   static Entry Floor(const Node* node, Address address);
   static void DeleteSubtree(Node* node);
   Node* NewNode();
+  bool TryReplacingLeaf(Entry change);
   void Edit(Entry change);
   Entries Edited(Node& node, Entry change);
 

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 #include <limits>
+#include <utility>
+
+#include "codemap/internal/out_of_memory.h"
 
 namespace vmp::internal {
 namespace {
@@ -15,25 +18,26 @@ Status CheckRange(AddressRange range) {
   return {};
 }
 
-Status CheckRecord(const RegionRecord& record, const TableData* rules) {
-  if (Status range = CheckRange({record.start, record.size}); !range.ok()) return range;
-  const bool has_offsets = record.layer != Layer::kArena && record.alias_of == Address();
-  if (has_offsets && record.size > kMaxOffset) return InvalidArgument("it is 4 GiB or larger");
-  if (record.tier > Tier::kJit) return InvalidArgument("its tier is unknown");
+Status CheckRegion(const Region& region, bool has_offsets, const TableData* rules) {
+  if (Status range = CheckRange(region.range); !range.ok()) return range;
+  if (has_offsets && region.range.size > kMaxOffset)
+    return InvalidArgument("it is 4 GiB or larger");
+  if (region.tier > Tier::kJit) return InvalidArgument("its tier is unknown");
   if (rules != nullptr) {
-    if (record.tier == Tier::kInterpreted) return InvalidArgument("bytecode has no unwind rules");
+    if (region.tier == Tier::kInterpreted) return InvalidArgument("bytecode has no unwind rules");
     // A closing gap may start right at the end.
     const size_t last_start = Raw(rules->starts.back());
-    if (last_start + (rules->rules.back().exists() ? 1 : 0) > record.size) {
+    if (last_start + (rules->rules.back().exists() ? 1 : 0) > region.range.size) {
       return InvalidArgument("the unwind row at offset " + ToHex(last_start) + " is past the end");
     }
   }
-  return record.source.Check(record.size);
+  return SourceMap::Check(region);
 }
 
-Error About(const RegionRecord& record, const Error& problem) {
-  return {problem.code, "region '" + record.source.function.name + "' of " +
-                            std::to_string(record.size) + " bytes: " + problem.message};
+Error About(std::string_view name, size_t size, const Error& problem) {
+  constexpr size_t kMostShown = 200;
+  return {problem.code, "region '" + std::string(name.substr(0, kMostShown)) + "' of " +
+                            std::to_string(size) + " bytes: " + problem.message};
 }
 
 Error NotRegistered(RegionId id) {
@@ -55,6 +59,12 @@ void Supplement(Match& match, const RegionRecord& region, size_t distance) {
 
 }  // namespace
 
+void* RegionRecord::operator new(size_t size, std::string_view packed_source) {
+  auto* bytes = static_cast<char*>(::operator new(size + packed_source.size()));
+  std::ranges::copy(packed_source, bytes + size);
+  return bytes;
+}
+
 Registry::Registry()
     : mutex_(ForkSafeMutex::Rank::kCodeMap, [this] { epochs_.DropPinsOfOtherThreads(); }) {}
 
@@ -65,15 +75,14 @@ Registry::~Registry() {
 
 Match Registry::Find(Address address) const {
   Match match;
-  bool followed_alias = false;
   for (size_t layer = 0; layer < trees_.size();) {
     const auto [start, region] = trees_[layer++].Floor(address);
     if (region == nullptr || address - start >= region->size) continue;
     if (region->alias_of == Address()) {
       Supplement(match, *region, address - start);
       if (match.table != nullptr && match.region->names_code) break;
-    } else if (!followed_alias) {
-      followed_alias = true;
+    } else if (!match.is_through_alias) {
+      match.is_through_alias = true;
       address = region->alias_of + (address - start);
       layer = 0;
     }
@@ -81,8 +90,28 @@ Match Registry::Find(Address address) const {
   return match;
 }
 
+CodeFacts Registry::FindAndCache(Address address) const {
+  const LookupCache::Version version = cache_.VersionAt(address);
+  const Match match = Find(address);
+  CodeFacts facts;
+  if (const RegionRecord* region = match.region) {
+    facts.location = {region->id, match.offset};
+    facts.is_bytecode = region->tier == Tier::kInterpreted;
+    facts.is_compiled_script = region->tier == Tier::kBaseline || region->tier == Tier::kOptimized;
+    facts.replaces_interpreted_frame = region->replaces_interpreted_frame;
+  }
+  if (match.table != nullptr && !facts.is_bytecode) facts.rule = match.table->Bind(match.rule);
+  // A change to an alias's original does not raise the alias's version.
+  if (!match.is_through_alias) cache_.Store(address, version, facts);
+  return facts;
+}
+
 Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
-  auto record = std::make_unique<RegionRecord>();
+  const bool has_offsets = layer != Layer::kArena && alias_of == Address();
+  if (Status valid = CheckRegion(region, has_offsets, region.rules.data_.get()); !valid.ok())
+    return About(region.function.name, region.range.size, valid.error());
+
+  std::unique_ptr<RegionRecord> record(new (SourceMap::Pack(region)) RegionRecord);
   record->size = region.range.size;
   record->alias_of = alias_of;
   record->layer = layer;
@@ -91,13 +120,14 @@ Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
       layer == Layer::kOverride ? !region.function.name.empty() : layer != Layer::kEhFrame;
   record->replaces_interpreted_frame = region.replaces_interpreted_frame;
   record->start = region.range.start;
-  record->source = {std::move(region.function), std::move(region.positions),
-                    std::move(region.inlined_calls)};
-  if (Status valid = CheckRecord(*record, region.rules.data_.get()); !valid.ok()) {
-    return About(*record, valid.error());
-  }
+  if (!region.inlined_calls.empty())
+    record->inlined_calls =
+        std::make_unique<std::vector<InlinedCall>>(std::move(region.inlined_calls));
 
   const std::lock_guard lock(mutex_);
+  auto& [file, regions_in_file] = *files_.try_emplace(std::move(region.function.file), 0).first;
+  record->file = &file;
+  ++regions_in_file;
   if (region.rules.data_) {
     auto& [table, users] = *tables_.try_emplace(std::move(region.rules.data_), 0).first;
     record->rules = table.get();
@@ -106,6 +136,7 @@ Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
   record->id = last_id_ = RegionId{Raw(last_id_) + 1};
   Place(*record, region.range.start);
   by_id_.push_back(*record.release());
+  if (watcher_) SkipIfOutOfMemory([&] { watcher_(*by_id_.rbegin()); });
   return last_id_;
 }
 
@@ -114,10 +145,11 @@ Status Registry::Move(RegionId id, Address new_start) {
   RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return NotRegistered(id);
   if (Status valid = CheckRange({new_start, record->size}); !valid.ok()) {
-    return About(*record, valid.error());
+    return About(record->source().name(), record->size, valid.error());
   }
   TreeOf(*record).Erase(record->start);
   Place(*record, new_start);
+  if (watcher_) SkipIfOutOfMemory([&] { watcher_(*record); });
   return {};
 }
 
@@ -125,10 +157,10 @@ Status Registry::Remove(RegionId id) {
   const std::lock_guard lock(mutex_);
   RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return NotRegistered(id);
-  TreeOf(*record).Erase(record->start);
+  TreeOf(*record).PublishWith({record->start, nullptr}, epochs_.current());
   RecordList removed;
   removed.push_back(*record);
-  Publish(TreeOf(*record), removed);
+  EndChange(removed);
   return {};
 }
 
@@ -143,7 +175,7 @@ std::optional<LocationDescription> Registry::Describe(CodeLocation location) {
   const std::lock_guard lock(mutex_);
   const auto record = by_id_.find(location.region);
   if (record == by_id_.end()) return std::nullopt;
-  return LocationDescription{record->tier, record->source.Expand(location.offset)};
+  return LocationDescription{record->tier, record->source().Expand(location.offset)};
 }
 
 std::vector<RegionId> Registry::List(Layer layer) {
@@ -211,15 +243,18 @@ void Registry::Place(RegionRecord& record, Address start) {
     tree.Erase(last.start);
     evicted.push_back(*last.region);
   }
-  tree.Insert({start, &record});
-  record.start = start;
-  if (watcher_) watcher_(record);
-  Publish(tree, evicted);
+  tree.PublishWith({start, &record}, epochs_.current());
+  if (record.start != start) cache_.Forget({std::exchange(record.start, start), record.size});
+  cache_.Forget({start, record.size});
+  EndChange(evicted);
 }
 
-void Registry::Publish(RangeTree& tree, RecordList& unlinked) {
-  const Epoch ended = tree.Publish(epochs_);
-  for (RegionRecord& record : unlinked) record.unlinked_in = ended;
+void Registry::EndChange(RecordList& unlinked) {
+  for (RegionRecord& record : unlinked) {
+    cache_.Forget({record.start, record.size});
+    record.unlinked_in = epochs_.current();
+  }
+  epochs_.Advance();
   unlinked_.splice_after(unlinked_.last(), unlinked);
   Reclaim();
 }
@@ -238,6 +273,7 @@ void Registry::Free(RegionRecord* record) {
     const auto table = tables_.find(record->rules);
     if (--table->second == 0) tables_.erase(table);
   }
+  if (const auto file = files_.find(*record->file); --file->second == 0) files_.erase(file);
   by_id_.erase_and_dispose(by_id_.iterator_to(*record), std::default_delete<RegionRecord>());
 }
 

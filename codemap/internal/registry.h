@@ -10,6 +10,7 @@
 
 #include "codemap/code_map.h"
 #include "codemap/internal/epochs.h"
+#include "codemap/internal/lookup_cache.h"
 #include "codemap/internal/process.h"
 #include "codemap/internal/range_tree.h"
 #include "codemap/internal/source_map.h"
@@ -27,8 +28,17 @@ enum class Layer : uint8_t {
   kArena,
 };
 
+// Its packed source map follows it in memory.
 struct RegionRecord : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>>,
                       boost::intrusive::slist_base_hook<> {
+  static void* operator new(size_t size, std::string_view packed_source);
+  static void operator delete(void* record) { ::operator delete(record); }  // NOLINT(*-overloads)
+
+  SourceMap source() const {
+    return {reinterpret_cast<const char*>(this + 1), *file,
+            inlined_calls ? std::span(*inlined_calls) : std::span<InlinedCall>()};
+  }
+
   // Never changed after publication, so readers may use them.
   RegionId id = RegionId::kNone;
   size_t size = 0;
@@ -42,7 +52,8 @@ struct RegionRecord : boost::intrusive::set_base_hook<boost::intrusive::optimize
   // For writers alone. Readers take the start from the tree that they are reading.
   Address start;
   Epoch unlinked_in = Epoch::kNone;
-  SourceMap source;
+  const std::string* file = nullptr;
+  std::unique_ptr<std::vector<InlinedCall>> inlined_calls;
 };
 
 // What a lookup found. The pointers are good for as long as the reader's pin.
@@ -51,6 +62,7 @@ struct Match {
   CodeOffset offset{};
   const TableData* table = nullptr;  // Null unless there is a rule.
   PackedRule rule;
+  bool is_through_alias = false;
 };
 
 // Holds back the freeing of regions that were unlinked in or after an epoch.
@@ -62,16 +74,20 @@ struct NameHold : boost::intrusive::list_base_hook<> {
 //
 // Invariant: a record is in `by_id_` from its publication until it is freed, and in exactly one of
 // its layer's tree and `unlinked_`. It is freed once no pin and no hold is as old as its unlinking.
-// Readers touch only `epochs_`, the published trees and what those point at; `mutex_` guards the
-// rest.
+// Readers touch only `epochs_`, `cache_`, the published trees and what those point at; `mutex_`
+// guards the rest.
 class Registry {
  public:
   Registry();
   ~Registry();
 
-  // Async-signal-safe. Find needs a pin.
+  // Async-signal-safe. The lookups need a pin.
   Epochs& epochs() { return epochs_; }
   Match Find(Address address) const;
+  LookupCache::View cache() const { return cache_.view(); }
+  void FindFacts(Address address, CodeFacts& facts) const {
+    if (!cache().Find(address, facts)) facts = FindAndCache(address);
+  }
 
   Result<RegionId> Add(Layer layer, Region region, Address alias_of = {});
   Status Move(RegionId id, Address new_start);
@@ -106,14 +122,16 @@ class Registry {
   };
   using RecordList = boost::intrusive::slist<RegionRecord, boost::intrusive::cache_last<true>>;
 
+  CodeFacts FindAndCache(Address address) const;
   RangeTree& TreeOf(const RegionRecord& record) { return trees_[Raw(record.layer)]; }
   RegionRecord* FindRegistered(RegionId id);
   void Place(RegionRecord& record, Address start);
-  void Publish(RangeTree& tree, RecordList& unlinked);
+  void EndChange(RecordList& unlinked);
   void Reclaim();
   void Free(RegionRecord* record);
 
   Epochs epochs_;
+  mutable LookupCache cache_;
   std::array<RangeTree, Raw(Layer::kArena) + 1> trees_;
 
   RegionId last_id_ = RegionId::kNone;
@@ -122,6 +140,7 @@ class Registry {
   boost::intrusive::list<NameHold> holds_;
   // One copy of each table, with the number of records that use it.
   std::unordered_map<ByContents::Table, size_t, ByContents, ByContents> tables_;
+  std::unordered_map<std::string, size_t> files_;  // Likewise.
   Watcher watcher_;
   ForkSafeMutex mutex_;
 };

@@ -8,6 +8,15 @@
 
 namespace vmp::internal {
 
+struct TableData;
+
+struct RareRule {
+  bool operator==(const RareRule& other) const { return rule == other.rule; }
+
+  UnwindRule rule;
+  const TableData* table = nullptr;  // For its expressions.
+};
+
 // The inside of an UnwindTable. Immutable once built, so any thread or handler may read it.
 struct TableData {
   // Async-signal-safe.
@@ -17,14 +26,18 @@ struct TableData {
     return rules[static_cast<size_t>(after - starts.begin()) - 1];
   }
   UnwindRule Unpack(PackedRule rule) const {
-    return rule.is_common() ? rule.Unpack() : rare_rules[rule.rare_index()];
+    return rule.is_common() ? rule.Unpack() : rare_rules[rule.rare_index()].rule;
+  }
+  // One of its rules, in a form that can be used without it. Async-signal-safe.
+  PackedRule Bind(PackedRule rule) const {
+    return rule.is_common() ? rule : PackedRule::Bound(&rare_rules[rule.rare_index()]);
   }
   bool operator==(const TableData&) const = default;
 
   size_t hash = 0;
   std::vector<CodeOffset> starts;  // Ascending. rules[i] holds from starts[i] to starts[i + 1].
   std::vector<PackedRule> rules;
-  std::vector<UnwindRule> rare_rules;
+  std::vector<RareRule> rare_rules;
   std::vector<std::vector<uint8_t>> expressions;
 };
 

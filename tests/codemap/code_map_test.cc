@@ -171,6 +171,19 @@ TEST_F(CodeMapTest, RejectsBadRegionsAndKeepsWhatWasThere) {
   EXPECT_EQ(NameAt(0x1000), "good+0x0");
 }
 
+TEST_F(CodeMapTest, KeepsPositionsOfAnyWidthAndNamesUpToTheLimit) {
+  Region region = RegionAt(0x1000, 0x2000000, std::string(kLongestRegionName, 'x'));
+  region.function.line = 500;
+  region.positions = {{CodeOffset{1}, {499, 256}}, {CodeOffset{0x1000000}, {UINT32_MAX, 65536}}};
+  const RegionId id = map.Add(region).value();
+  for (const PositionRow& row : region.positions) {
+    EXPECT_TRUE(map.Describe({id, row.start}).value_or(LocationDescription()).frames ==
+                (std::vector<SourceFrame>{{region.function, row.position}}));
+  }
+  region.function.name += 'x';
+  EXPECT_THAT(map.Add(region), FailsWith("longer than 1 MiB"));
+}
+
 TEST_F(CodeMapTest, AChangeThatRunsOutOfMemoryChangesNothing) {
   for (uintptr_t i = 0; i < 100; ++i) map.Add(RegionAt(0x1000 + 0x10 * i, 0x10, "old")).value();
   const Region evicting = RegionAt(0x1000, 0x30, "new", 8);

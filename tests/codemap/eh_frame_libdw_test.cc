@@ -165,7 +165,7 @@ class AgainstLibdw : public testing::Test {
     ASSERT_NE(match.table, nullptr);
     frame_.registers.set_pc(pc);
     Registers ours = frame_.registers;
-    const Outcome outcome = Step(*match.table, match.rule, frame_.memory(), ours).outcome;
+    const Outcome outcome = Step(match.table->Bind(match.rule), frame_.memory(), ours).outcome;
     const UnwindRule rule = match.table->Unpack(match.rule);
     ++rows;
     rows_by_expression += static_cast<int>(rule.cfa.kind == Cfa::Kind::kExpression);

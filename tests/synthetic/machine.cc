@@ -89,6 +89,13 @@ std::string Machine::Walk(size_t max_depth) {
       if (stack.Contains(sp() - below)) Slot(sp() - below) = Junk();
     }
   }
+  // The second walk finds every address in the cache, and so takes all the short cuts.
+  const std::string first = WalkOnce(max_depth);
+  const std::string second = WalkOnce(max_depth);
+  return first == second ? first : first + ", but then " + second;
+}
+
+std::string Machine::WalkOnce(size_t max_depth) {
   last_frames.assign(max_depth, {});
   last_walk = vmp::Walk(CodeMap::Reader(map), context, stacks, last_frames);
   last_frames.resize(last_walk.frame_count);

@@ -59,6 +59,7 @@ class Machine {
   bool keep_red_zone = false;
 
  private:
+  std::string WalkOnce(size_t max_depth);
   std::string NameOf(const Frame& frame) const;
 
   std::mt19937 random_{1};

@@ -16,10 +16,9 @@ constinit std::atomic<int64_t> writing_process{0};
 // The tier also keeps the name from being too short for perf.
 std::string LineFor(const RegionRecord& record) {
   std::string line = ToHex(record.start.value()).substr(2) + ' ' + ToHex(record.size).substr(2) +
-                     ' ' + record.source.function.name;
-  line.append(record.source.function.name.empty() ? "[" : " [").append(ToString(record.tier)) +=
-      ']';
-  std::ranges::replace_if(line, [](char byte) { return byte >= 0 && byte < ' '; }, ' ');
+                     ' ' + std::string(record.source().name());
+  line.append(record.source().name().empty() ? "[" : " [").append(ToString(record.tier)) += ']';
+  std::ranges::replace_if(line, [](char byte) { return static_cast<uint8_t>(byte) < ' '; }, ' ');
   return line + '\n';
 }
 

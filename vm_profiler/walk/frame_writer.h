@@ -4,7 +4,7 @@
 #include <span>
 #include <utility>
 
-#include "codemap/internal/registry.h"
+#include "codemap/internal/lookup_cache.h"
 #include "vm_profiler/walk.h"
 
 namespace vmp::internal {
@@ -20,20 +20,37 @@ class FrameWriter {
   // Says that the next frame is not known to be the caller of the last.
   void Break(Frame::Link link) { next_link_ = link; }
 
-  void AddMachineFrame(const Match& match, Address pc, Frame::Kind kind) {
-    const RegionRecord* region = match.region;
-    const bool is_script =
-        region != nullptr && (region->tier == Tier::kBaseline || region->tier == Tier::kOptimized);
-    Add(match, pc, kind, is_script && std::exchange(replace_next_compiled_, false));
-    if (region != nullptr && region->replaces_interpreted_frame) skip_next_record_ = true;
+  // Where a loop may put exact frames that replace nothing, and then say how far it got. It is
+  // empty while the next frame needs more care than that.
+  std::pair<Frame*, Frame*> room() const {
+    const bool is_plain = next_link_ == Frame::Link::kExact && !replace_next_compiled_;
+    return {frames_.data() + count_, frames_.data() + (is_plain ? frames_.size() : count_)};
+  }
+  void FilledUpTo(const Frame* end) { count_ = static_cast<size_t>(end - frames_.data()); }
+
+  // Field by field, since GCC would assemble a whole Frame in memory and stall on reading it back.
+  static void Fill(Frame& frame, CodeLocation location, Address address, Frame::Kind kind,
+                   Frame::Link link = Frame::Link::kExact, bool replaced = false) {
+    frame.location.region = location.region;
+    frame.location.offset = location.offset;
+    frame.address = address;
+    frame.kind = kind;
+    frame.link = link;
+    frame.replaced = replaced;
   }
 
-  void AddInterpretedFrame(const Match& match, Address position) {
-    Add(match, position, Frame::Kind::kInterpreted, /*replaced=*/false);
+  void AddMachineFrame(const CodeFacts& code, Address pc, Frame::Kind kind) {
+    Add(code.location, pc, kind,
+        code.is_compiled_script && std::exchange(replace_next_compiled_, false));
+    if (code.replaces_interpreted_frame) skip_next_record_ = true;
   }
 
-  void AddRecord(const Match& match, Address position, bool replaces_compiled_frame) {
-    if (!std::exchange(skip_next_record_, false)) AddInterpretedFrame(match, position);
+  void AddInterpretedFrame(CodeLocation location, Address position) {
+    Add(location, position, Frame::Kind::kInterpreted, /*replaced=*/false);
+  }
+
+  void AddRecord(CodeLocation location, Address position, bool replaces_compiled_frame) {
+    if (!std::exchange(skip_next_record_, false)) AddInterpretedFrame(location, position);
     if (replaces_compiled_frame) replace_next_compiled_ = true;
   }
 
@@ -43,18 +60,14 @@ class FrameWriter {
   }
 
  private:
-  void Add(const Match& match, Address address, Frame::Kind kind, bool replaced) {
+  void Add(CodeLocation location, Address address, Frame::Kind kind, bool replaced) {
     if (count_ == frames_.size()) {
       overflowed_ = true;
       return;
     }
-    const RegionId region = match.region != nullptr ? match.region->id : RegionId::kNone;
     all_exact_ = all_exact_ && next_link_ == Frame::Link::kExact;
-    frames_[count_++] = {{region, match.offset},
-                         address,
-                         kind,
-                         std::exchange(next_link_, Frame::Link::kExact),
-                         replaced};
+    Fill(frames_[count_++], location, address, kind, std::exchange(next_link_, Frame::Link::kExact),
+         replaced);
   }
 
   std::span<Frame> frames_;

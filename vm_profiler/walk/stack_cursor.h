@@ -84,6 +84,17 @@ class StackCursor {
     return !on_signal_stack_ && sp <= mark && mark < caller_sp;
   }
 
+  // The frames from `sp` up to here are on this stack, and are not its root.
+  Address EndOfInnerFrames(Address sp) const {
+    const Address mark = stack_->outermost_frame;
+    return mark >= sp ? std::min(bounds().end(), mark) : bounds().end();
+  }
+  // No frame below here has an interpreted frame in it.
+  Address NextRecord() const {
+    const InterpretedFrame* record = interpreted_frames.get();
+    return record != nullptr ? record->stack_address : Address(UINTPTR_MAX);
+  }
+
   // Nothing below a frame is live, but for the red zone of one that was interrupted.
   StackMemory MemoryFor(Address sp, bool interrupted) const {
     const AddressRange stack = bounds();

@@ -15,16 +15,18 @@ MaybeAddress Plus(MaybeAddress base, int32_t offset) {
 
 // A saved register that cannot be read is merely unknown: most are never needed.
 StepResult StepCommon(PackedRule rule, const StackMemory& memory, Registers& registers) {
-  const MaybeAddress cfa = Plus(registers.Get(rule.base()), rule.cfa_offset());
-  const MaybeAddress return_slot = Plus(cfa, rule.return_offset());
+  const MaybeAddress base = registers.Get(rule.base());
+  if (!base) return {Outcome::kFailed};
+  const Address return_slot = *base + rule.return_distance();
+  const Address cfa = return_slot + rule.bytes_from_return_slot();
   const MaybeAddress return_address = memory.Read(return_slot);
   if (!return_address) return {Outcome::kFailed};
 
   for (size_t i = 0; rule.saves_registers() && i < cpu::kCalleeSaved.size(); ++i) {
-    if (const int32_t words = rule.words_below_return(i); words != 0) {
-      registers.Set(cpu::kCalleeSaved[i], words == PackedRule::kLost
+    if (const size_t code = rule.slot_code(i); code != PackedRule::kUnchanged) {
+      registers.Set(cpu::kCalleeSaved[i], code == PackedRule::kLost
                                               ? std::nullopt
-                                              : memory.Read(Plus(return_slot, -words * kWordSize)));
+                                              : memory.Read(return_slot + SlotOffset(i, code)));
     }
   }
   registers.ForgetScratch();
@@ -108,11 +110,14 @@ class FrameValues {
 // Not inlined, so that the common path does not pay for its stack frame.
 [[gnu::noinline]] StepResult StepRare(const TableData& table, const UnwindRule& rule,
                                       const StackMemory& memory, Registers& registers) {
+  const bool has_slots = rule.interpreter.present();
+  if (!has_slots && rule.return_address.kind == Location::Kind::kUndefined)
+    return {Outcome::kOutermost};
   const Registers callee = registers;
   const FrameValues values(table, rule.cfa, memory, callee);
   const MaybeAddress bytecode = values.FindBytecode(rule.interpreter);
   if (rule.return_address.kind == Location::Kind::kUndefined) {
-    return {Outcome::kOutermost, bytecode};
+    return {Outcome::kOutermost, has_slots, bytecode};
   }
 
   registers.ForgetScratch();
@@ -122,23 +127,23 @@ class FrameValues {
     registers.Set(static_cast<Register>(i), values.Find(rule.registers[i]));
   }
   const MaybeAddress return_address = values.Find(rule.return_address);
-  if (!values.cfa() || !return_address) return {Outcome::kFailed, bytecode};
+  if (!values.cfa() || !return_address) return {Outcome::kFailed, has_slots, bytecode};
   if (rule[cpu::kStackPointer].kind == Location::Kind::kUndefined) {
     registers.Set(cpu::kStackPointer, values.cfa());
     registers.DoubtStackPointer();
   } else if (!registers.Get(cpu::kStackPointer)) {
-    return {Outcome::kFailed, bytecode};
+    return {Outcome::kFailed, has_slots, bytecode};
   }
   registers.set_pc(*return_address);
-  return {rule.signal_frame ? Outcome::kInterruptedCaller : Outcome::kCaller, bytecode};
+  return {rule.signal_frame ? Outcome::kInterruptedCaller : Outcome::kCaller, has_slots, bytecode};
 }
 
 }  // namespace
 
-StepResult Step(const TableData& table, PackedRule rule, const StackMemory& memory,
-                Registers& registers) {
+StepResult Step(PackedRule rule, const StackMemory& memory, Registers& registers) {
   if (rule.is_common()) return StepCommon(rule, memory, registers);
-  return StepRare(table, table.rare_rules[rule.rare_index()], memory, registers);
+  return rule.exists() ? StepRare(*rule.bound().table, rule.bound().rule, memory, registers)
+                       : StepResult();
 }
 
 bool StepByFramePointer(const StackMemory& memory, Registers& registers) {

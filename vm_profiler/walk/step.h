@@ -12,13 +12,13 @@ struct StepResult {
   enum class Outcome : uint8_t { kCaller, kInterruptedCaller, kOutermost, kFailed };
 
   Outcome outcome = Outcome::kFailed;
-  std::optional<Address> bytecode;  // From the rule's interpreter slots.
+  bool has_slots = false;
+  std::optional<Address> bytecode;  // From the rule's interpreter slots, if they could be read.
 };
 
 // Applies one rule: turns a frame's registers into its caller's. After any outcome but the two
-// callers, `registers` means nothing. Async-signal-safe.
-StepResult Step(const TableData& table, PackedRule rule, const StackMemory& memory,
-                Registers& registers);
+// callers, `registers` means nothing. A rare rule must be bound. Async-signal-safe.
+StepResult Step(PackedRule rule, const StackMemory& memory, Registers& registers);
 
 // The same for code with no rule, on the assumption that it keeps a frame pointer.
 bool StepByFramePointer(const StackMemory& memory, Registers& registers);

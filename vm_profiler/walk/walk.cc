@@ -2,6 +2,7 @@
 
 #include "codemap/internal/registry.h"
 #include "vm_profiler/walk/frame_writer.h"
+#include "vm_profiler/walk/plain_step.h"
 #include "vm_profiler/walk/stack_cursor.h"
 #include "vm_profiler/walk/step.h"
 
@@ -11,23 +12,47 @@ namespace {
 
 using Outcome = StepResult::Outcome;
 
+// Most of a walk's time is spent here. Not inlined, so that all that it uses stays in registers.
+[[gnu::noinline]] Frame* FillWhilePlain(const Registry& registry, Address limit, PlainFrame& caller,
+                                        Frame* next, const Frame* end) {
+  const LookupCache::View cache = registry.cache();
+  PlainFrame frame{caller.pc, caller.sp, caller.fp};
+  for (CodeFacts code; next != end; ++next) {
+    if (!cache.Find(frame.pc - 1, code) || code.replaces_interpreted_frame) break;
+    FrameWriter::Fill(*next, code.location, frame.pc, Frame::Kind::kCaller);
+    if (!StepPlain(code.rule, limit, frame)) break;
+  }
+  caller.pc = frame.pc;
+  caller.sp = frame.sp;
+  caller.fp = frame.fp;
+  return next;
+}
+
+// Callers' rules seldom need any register but the stack and frame pointers, so a walk first tries
+// to do without the others.
+enum class Recovers : uint8_t { kWhatIsCheap, kEveryRegister };
+
 class Walker {
  public:
   Walker(const Registry& code, const Context& context, const ThreadStacks& stacks,
-         std::span<Frame> frames)
+         std::span<Frame> frames, Recovers recovers)
       : code_(code),
+        recovers_(recovers),
         stack_(stacks, context.signal_stack),
         out_(frames),
         frame_(context.registers) {}
 
-  WalkResult Run() {
+  // None if a register that it did not recover might have taken it further.
+  std::optional<WalkResult> Run() {
     std::optional<WalkEnd> end;
     if (!stack_.Locate(frame_.sp())) end = WalkEnd::kUnknownStack;
     if (!stack_.walkable()) end = WalkEnd::kNotWalkable;
     if (end) out_.AddMachineFrame(FindCode(), frame_.pc(), kind_);
 
     while (!end && !out_.overflowed()) {
+      if (recovers_ == Recovers::kWhatIsCheap) AddPlainFrames();
       end = AddFrameAndLeaveIt();
+      if (dropped_registers_ && lacked_a_value_) return std::nullopt;
       if (!stack_.walkable()) end = WalkEnd::kNotWalkable;
     }
     if (end == WalkEnd::kRoot && lost_records_) end = WalkEnd::kBadRecord;
@@ -38,19 +63,46 @@ class Walker {
   // Each function that returns this either moves `frame_` on, or says why the walk ends.
   using EndOrGoOn = std::optional<WalkEnd>;
 
+  // A short cut: AddFrameAndLeaveIt, for as long as each frame is in the cache and StepPlain can
+  // leave it.
+  void AddPlainFrames() {
+    if (kind_ != Frame::Kind::kCaller || !frame_.Get(cpu::kStackPointer)) return;
+    PlainFrame frame{frame_.pc(), frame_.sp(), frame_.Get(cpu::kFramePointer).value_or(Address())};
+    const Address limit = stack_.EndOfInnerFrames(frame.sp);
+    while (!out_.overflowed()) {
+      const auto [next, end] = out_.room();
+      out_.FilledUpTo(
+          FillWhilePlain(code_, std::min(limit, stack_.NextRecord()), frame, next, end));
+      // That leaves a frame with interpreted ones in it, or one that needs the writer's care.
+      const Address pc = frame.pc;
+      const Address sp = frame.sp;
+      CodeFacts code;
+      if (!code_.cache().Find(pc - 1, code) || !StepPlain(code.rule, limit, frame)) break;
+      AddRecords(sp, frame.sp);
+      out_.AddMachineFrame(code, pc, Frame::Kind::kCaller);
+    }
+    if (frame.sp == frame_.sp()) return;
+    frame_.ForgetAll();
+    frame_.set_pc(frame.pc);
+    frame_.Set(cpu::kStackPointer, frame.sp);
+    if (frame.fp != Address()) frame_.Set(cpu::kFramePointer, frame.fp);
+    dropped_registers_ = true;
+  }
+
   EndOrGoOn AddFrameAndLeaveIt() {
-    const Match match = FindCode();
+    const CodeFacts code = FindCode();
     const Address sp = frame_.sp();
     const Address pc = frame_.pc();
     const StackMemory memory = stack_.MemoryFor(sp, kind_ == Frame::Kind::kInterrupted);
-    const StepResult step =
-        match.table != nullptr ? Step(*match.table, match.rule, memory, frame_) : StepResult();
+    const StepResult step = Step(code.rule, memory, frame_);
     const Way way = Classify(step.outcome, sp);
+    lacked_a_value_ =
+        (way == Way::kNowhere && code.rule.exists()) || (step.has_slots && !step.bytecode);
 
     // Interpreted frames are callees of the machine frame that runs them.
     if (way != Way::kNowhere) AddRecords(sp, way == Way::kUp ? frame_.sp() : stack_.bounds().end());
     if (step.bytecode) AddSlotFrame(*step.bytecode);
-    out_.AddMachineFrame(match, pc, kind_);
+    out_.AddMachineFrame(code, pc, kind_);
     kind_ = step.outcome == Outcome::kInterruptedCaller ? Frame::Kind::kInterrupted
                                                         : Frame::Kind::kCaller;
     switch (way) {
@@ -66,8 +118,8 @@ class Walker {
       case Way::kNowhere:
         break;
     }
-    return match.table != nullptr ? Recover(sp, WalkEnd::kBadRule, nullptr)
-                                  : Recover(sp, WalkEnd::kUnknownCode, &memory);
+    return code.rule.exists() ? Recover(sp, WalkEnd::kBadRule, nullptr)
+                              : Recover(sp, WalkEnd::kUnknownCode, &memory);
   }
 
   // Where a step from the frame at `sp` has led. A rule is believed only if it makes progress.
@@ -105,9 +157,10 @@ class Walker {
   // The frame at `sp` could not be left. What the VM published is certain, so it comes before a
   // guess, which is tried only if `guess_from` is given.
   EndOrGoOn Recover(Address sp, WalkEnd failure, const StackMemory* guess_from) {
+    lacked_a_value_ = lacked_a_value_ || !frame_.Get(cpu::kFramePointer);
     const ExitFrame* exit = NextExitFrameAbove(sp);
     if (exit == nullptr && guess_from != nullptr && StepByFramePointer(*guess_from, frame_) &&
-        stack_.bounds().Contains(frame_.sp()) && FindCode().region != nullptr) {
+        stack_.bounds().Contains(frame_.sp()) && FindCode().location.region != RegionId::kNone) {
       out_.Break(Frame::Link::kGuessed);
       AddRecords(sp, frame_.sp(), Frame::Link::kGuessed);
       return std::nullopt;
@@ -165,31 +218,33 @@ class Walker {
   }
 
   void AddSlotFrame(Address position) {
-    const Match match = FindBytecode(position);
-    if (match.region != nullptr) out_.AddInterpretedFrame(match, position);
+    const CodeLocation location = FindBytecode(position);
+    if (location.region != RegionId::kNone) out_.AddInterpretedFrame(location, position);
   }
 
   // A return address may already belong to the next function, so a caller is looked up in its call.
-  Match FindCode() const {
-    const Match match = code_.Find(frame_.pc() - (kind_ == Frame::Kind::kCaller ? 1 : 0));
-    return IsBytecode(match) ? Match() : match;
+  CodeFacts FindCode() const {
+    CodeFacts code;
+    code_.FindFacts(frame_.pc() - (kind_ == Frame::Kind::kCaller ? 1 : 0), code);
+    if (code.is_bytecode) code = {};
+    return code;
   }
 
-  Match FindBytecode(Address position) const {
-    const Match match = code_.Find(position);
-    return IsBytecode(match) ? match : Match();
-  }
-
-  static bool IsBytecode(const Match& match) {
-    return match.region != nullptr && match.region->tier == Tier::kInterpreted;
+  CodeLocation FindBytecode(Address position) const {
+    CodeFacts code;
+    code_.FindFacts(position, code);
+    return code.is_bytecode ? code.location : CodeLocation();
   }
 
   const Registry& code_;
+  Recovers recovers_;
   StackCursor stack_;
   FrameWriter out_;
   Registers frame_;
   Frame::Kind kind_ = Frame::Kind::kInterrupted;
   bool lost_records_ = false;
+  bool dropped_registers_ = false;
+  bool lacked_a_value_ = false;  // In the last step.
 };
 
 }  // namespace
@@ -197,7 +252,12 @@ class Walker {
 
 WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
                 std::span<Frame> frames) {
-  return internal::Walker(internal::CodeMapAccess::Of(code), context, stacks, frames).Run();
+  const internal::Registry& registry = internal::CodeMapAccess::Of(code);
+  for (auto recovers = internal::Recovers::kWhatIsCheap;;
+       recovers = internal::Recovers::kEveryRegister) {
+    if (const auto result = internal::Walker(registry, context, stacks, frames, recovers).Run())
+      return *result;
+  }
 }
 
 std::string_view ToString(WalkEnd end) {
