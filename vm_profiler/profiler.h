@@ -31,7 +31,7 @@ struct ProfilerOptions {
   int signal = 0;  // 0 for SIGPROF.
   size_t max_depth = kDefaultMaxDepth;
   // For each thread's samples on their way to the collector. A frame takes 16 bytes.
-  size_t buffer_bytes = size_t{256} << 10;
+  size_t buffer_bytes = size_t{160} << 10;
   // A flight recorder: if not zero, what is older than this is dropped.
   std::chrono::nanoseconds keep_last{0};
   // Reading symbols can take seconds. Without this, call NameNativeCode on the profiles you keep.

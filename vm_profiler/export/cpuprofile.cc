@@ -1,6 +1,7 @@
 // Chrome DevTools' .cpuprofile. It has one timeline and no weights, so each sample is repeated once
 // for each interval of its weight, and the threads follow one another.
 #include <algorithm>
+#include <unordered_map>
 
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
@@ -68,31 +69,33 @@ class CpuProfileWriter {
 
   void AddSamples(const Profile::Thread& thread, NodeId root) {
     const int64_t interval = std::max<int64_t>(profile_.interval.count(), 1);
-    std::map<StackIndex, NodeId> leaves;
+    std::unordered_map<StackIndex, NodeId> known = {{StackIndex::kNone, root}};
     int64_t owed = interval / 2;
     for (const Profile::Sample& sample : thread.samples) {
       owed += sample.weight;
       const int64_t hits = owed / interval;
       if (hits == 0) continue;
       owed %= interval;
-      const auto [leaf, is_new] = leaves.try_emplace(sample.stack);
-      if (is_new) leaf->second = AddPath(root, sample.stack);
-      samples_.insert(samples_.end(), static_cast<size_t>(hits), leaf->second);
-      At(leaf->second).hits += hits;
+      const NodeId leaf = AddPath(sample.stack, known);
+      samples_.insert(samples_.end(), static_cast<size_t>(hits), leaf);
+      At(leaf).hits += hits;
       if (const uint32_t line = profile_[profile_[sample.stack].frame].position.line) {
-        At(leaf->second).hits_by_line[line] += hits;
+        At(leaf).hits_by_line[line] += hits;
       }
     }
   }
 
-  NodeId AddPath(NodeId node, StackIndex stack) {
-    for (const FrameIndex frame : profile_.FramesOf(stack)) {
-      const FunctionIndex function = profile_[frame].function;
+  NodeId AddPath(StackIndex stack, std::unordered_map<StackIndex, NodeId>& known) {
+    std::vector<StackIndex> missing;
+    for (; !known.contains(stack); stack = profile_[stack].caller) missing.push_back(stack);
+    NodeId node = known[stack];
+    for (; !missing.empty(); missing.pop_back()) {
+      const FunctionIndex function = profile_[profile_[missing.back()].frame].function;
       if (!At(node).callees.contains(function)) {
         const NodeId callee = AddNode(node, profile_[function]);
         At(node).callees[function] = callee;
       }
-      node = At(node).callees[function];
+      node = known[missing.back()] = At(node).callees[function];
     }
     return node;
   }

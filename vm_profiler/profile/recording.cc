@@ -3,12 +3,20 @@
 namespace vmp::internal {
 
 StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end) {
-  StackIndex stack = StackIndex::kNone;
-  if (end != WalkEnd::kRoot) stack = AddStack(stack, AddNote(ToString(end)));
-  for (size_t i = frames.size(); i-- > 0;) {
+  if (std::exchange(last_end_, end) != end) last_walk_.clear();
+  size_t shared = 0;
+  while (shared < std::min(frames.size(), last_walk_.size()) &&
+         last_walk_[shared].first == frames[frames.size() - 1 - shared])
+    ++shared;
+  last_walk_.resize(shared);
+
+  StackIndex stack = shared > 0 ? last_walk_.back().second : StackIndex::kNone;
+  if (shared == 0 && end != WalkEnd::kRoot) stack = AddStack(stack, AddNote(ToString(end)));
+  for (size_t i = frames.size() - shared; i-- > 0;) {
     stack = AddStack(stack, FramesAt(frames[i]));
     if (frames[i].link == Frame::Link::kGap) stack = AddStack(stack, AddNote("gap"));
     if (frames[i].link == Frame::Link::kGuessed) stack = AddStack(stack, AddNote("guessed"));
+    last_walk_.emplace_back(frames[i], stack);
   }
   return stack;
 }

@@ -16,6 +16,8 @@ struct SampledFrame {
   RegionId region;
   CodeOffset offset;
   Frame::Link link;
+
+  bool operator==(const SampledFrame&) const = default;
 };
 
 // Calls `visit` with each frame of a walk that a profile shows. Async-signal-safe.
@@ -43,6 +45,9 @@ class Recording : public ProfileBuilder {
 
   const CodeMap* code_;
   ModuleTable* modules_;
+  // Root first, each frame with the stack that ends in it. The next walk mostly begins alike.
+  std::vector<std::pair<SampledFrame, StackIndex>> last_walk_;
+  WalkEnd last_end_ = WalkEnd::kRoot;
   using LocationKey = std::pair<uint64_t, uint32_t>;
   std::unordered_map<LocationKey, std::vector<FrameIndex>, boost::hash<LocationKey>> frames_at_;
 };

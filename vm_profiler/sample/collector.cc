@@ -12,8 +12,10 @@ namespace {
 
 using Quality = Profile::Sample::Quality;
 
-// A ring that fills up faster rings the doorbell.
-constexpr nanoseconds kTimeBetweenPasses = std::chrono::milliseconds(20);
+// A ring that fills up faster rings the doorbell. Until a listing has been read again, code at a
+// reused address cannot be named, so those are read more often.
+constexpr nanoseconds kTimeBetweenPasses = std::chrono::milliseconds(50);
+constexpr nanoseconds kTimeBetweenListings = std::chrono::milliseconds(20);
 constexpr int kSegmentsKept = 8;
 
 constexpr std::array<std::string_view, kStacklessCount> kStacklessNotes = {"kernel", "unsampled",
@@ -41,7 +43,7 @@ Status Collector::Start() {
   }
   return thread_.Start("vmp collector", [this] {
     while (!stopping_) {
-      doorbell_.Wait(kTimeBetweenPasses);
+      doorbell_.Wait(options_.read_jit_listings ? kTimeBetweenListings : kTimeBetweenPasses);
       const std::lock_guard lock(mutex_);
       // What a failed pass leaves in the rings waits for the next, or is counted as they fill up.
       SkipIfOutOfMemory([this] { Collect(); });
@@ -93,6 +95,7 @@ Profile Collector::TakeWindow() {
 Profile Collector::EndRecording() {
   Profile ended =
       std::move(std::exchange(recording_, Recording(code_.map, code_.modules)).profile());
+  for (Source& source : sources_) source.is_in_recording = false;
   // Memory may have run out before a counter's first point.
   std::erase_if(ended.counters, [](const auto& entry) { return entry.second.points.empty(); });
   const nanoseconds began = std::exchange(recording_began_, MonotonicTime());
@@ -126,6 +129,7 @@ Collector::Source& Collector::AddThread(const ThreadIdentity& thread, const Thre
 void Collector::RenameThread(Source& source, std::string name) {
   const std::lock_guard lock(mutex_);
   source.thread.name = std::move(name);
+  source.is_in_recording = false;
 }
 
 void Collector::NoteFailure(const Source& source, std::string failure) {
@@ -185,9 +189,12 @@ void Collector::Collect() {
     if (!SkipIfOutOfMemory([&] { RecordHeapEvent(*event); })) allocations_->CountLost();
   }
   auto size = sizes.begin();
-  for (const Source& source : sources_) {
+  for (Source& source : sources_) {
+    const size_t readable = *size++;
+    if (readable == 0 && source.is_in_recording && source.sampler->is_quiet()) continue;
     Profile::Thread& thread = ThreadOf(source.thread);
-    Drain(source, *size++, thread);
+    source.is_in_recording = true;
+    Drain(source, readable, thread);
     AddStacklessTime(source, thread);
     thread.counts += source.sampler->TakeCounts();
   }

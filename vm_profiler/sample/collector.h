@@ -35,6 +35,7 @@ class Collector {
     ThreadIdentity thread;
     std::unique_ptr<ThreadSampler> sampler;
     bool removed = false;
+    bool is_in_recording = false;  // Under its present name.
   };
 
   // `mutex` guards what the collector's thread shares with its callers, `listings` included.

@@ -36,9 +36,10 @@ size_t SampleRing::Pop(SampleHeader& header, std::vector<SampledFrame>& frames,
   queue_.pop(cells.data(), kHeaderCells);
   std::memcpy(static_cast<void*>(&header), cells.data(), sizeof header);
   frames.resize(header.frame_count);
-  for (SampledFrame& frame : frames) {
-    queue_.pop(cells[0]);
-    frame = std::bit_cast<SampledFrame>(cells[0]);
+  for (size_t done = 0; done < frames.size();) {
+    const size_t count = queue_.pop(cells.data(), std::min(cells.size(), frames.size() - done));
+    std::memcpy(&frames[done], cells.data(), count * sizeof(Cell));
+    done += count;
   }
   queue_.pop(cells.data(), header.label_cells);
   packed_labels.resize(header.label_cells * sizeof(Cell));

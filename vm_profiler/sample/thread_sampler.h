@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <vector>
@@ -42,6 +43,11 @@ class ThreadSampler {
 
   // For the collector.
   SampleRing& ring() { return ring_; }
+  // Whether it has no count and no time to take.
+  bool is_quiet() const {
+    return interrupts_ == 0 && lost_to_full_buffer_ == 0 && lost_to_overload_ == 0 &&
+           std::ranges::all_of(stackless_time_, [](const auto& time) { return time == 0; });
+  }
   nanoseconds TakeStacklessTime(Stackless reason) {
     return nanoseconds(stackless_time_[Raw(reason)].exchange(0));
   }
