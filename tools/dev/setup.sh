@@ -136,6 +136,15 @@ need_test_tools() {
   need_conda_program conda-python3.13 python=3.13 python3.13
 }
 
+need_benchmark_peers() {
+  need_packages libgoogle-perftools4 libunwind8
+  export LIBGCC=${LIBGCC:-$tool_directory/libgcc-16/lib/libgcc_s.so.1}
+  if [[ ! -e $LIBGCC ]] && ! conda_create "$tool_directory/libgcc-16" libgcc=16; then
+    say "libgcc 16 is missing. Set LIBGCC to its libgcc_s.so.1, or install micromamba."
+    exit 1
+  fi
+}
+
 # Debian 12's clang-tidy also checks the system's headers, which takes five times as long.
 need_clang_tidy() {
   local prefix=$tool_directory/clang-tools-22
