@@ -67,6 +67,7 @@ std::string ToString(const UnwindRule& rule) {
     text += " position=" + Describe(rule.interpreter.position);
   }
   if (rule.signal_frame) text += " signal-frame";
+  if (rule.return_address_signed) text += " signed";
   return text;
 }
 

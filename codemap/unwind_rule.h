@@ -117,6 +117,8 @@ struct UnwindRule {
   InterpreterSlots interpreter;
   // The caller was interrupted, so the "return address" is the exact instruction it resumes at.
   bool signal_frame = false;
+  // The return address may carry a pointer-authentication code, which the walker strips.
+  bool return_address_signed = false;
 };
 
 // Such as "cfa=rbp+16 ra=[cfa-8] rbp=[cfa-16]".

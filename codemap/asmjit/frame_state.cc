@@ -17,7 +17,9 @@ Symbolic Symbolic::Plus(int64_t bytes) const {
 }
 
 FrameState::FrameState(const UnwindRule& rule)
-    : outermost_(rule.return_address.kind == Kind::kUndefined), interpreter_(rule.interpreter) {
+    : outermost_(rule.return_address.kind == Kind::kUndefined),
+      may_be_signed_(rule.return_address_signed),
+      interpreter_(rule.interpreter) {
   const Symbolic cfa{Symbolic::kCfa};
   if (rule.cfa.kind == Cfa::Kind::kRegister) {
     Place(cfa, Location::In(rule.cfa.base, rule.cfa.offset));
@@ -132,6 +134,9 @@ std::optional<Location> FrameState::Find(Symbolic value) const {
     if (slot.address.base == Symbolic::kCfa) return Location::AtCfa(slot.address.offset);
     if (const auto location = SlotThroughRegister(slot.address)) return location;
   }
+  if (cpu::kLinkRegister && value.base == Symbolic::kReturnAddress &&
+      Get(*cpu::kLinkRegister) == value)
+    return Location::In(*cpu::kLinkRegister);
   const auto* holder = std::ranges::find(registers_, value);
   if (holder == registers_.end()) return std::nullopt;
   return Location::In(static_cast<Register>(holder - registers_.begin()));
@@ -144,7 +149,10 @@ std::optional<UnwindRule> FrameState::Rule() const {
   const std::optional<Location> return_address = Find({Symbolic::kReturnAddress});
   if (!cfa || !return_address) return std::nullopt;
 
-  UnwindRule rule{.cfa = *cfa, .return_address = *return_address, .interpreter = interpreter_};
+  UnwindRule rule{.cfa = *cfa,
+                  .return_address = *return_address,
+                  .interpreter = interpreter_,
+                  .return_address_signed = may_be_signed_};
   for (const Register reg : cpu::kCalleeSaved) {
     const Location location = Find(Symbolic::Callers(reg)).value_or(Location::Undefined());
     const bool unchanged =
@@ -157,6 +165,7 @@ std::optional<UnwindRule> FrameState::Rule() const {
 void FrameState::Meet(const FrameState& other) {
   anchor_count_ = std::max(anchor_count_, other.anchor_count_);
   omits_frame_pointer_ = omits_frame_pointer_ || other.omits_frame_pointer_;
+  may_be_signed_ = may_be_signed_ || other.may_be_signed_;
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
     if (registers_[i] != other.registers_[i]) registers_[i] = {};
   }

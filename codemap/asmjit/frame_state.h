@@ -45,7 +45,9 @@ class FrameState {
   // What the callee leaves behind.
   void ReturnFromCall(int32_t popped_bytes);
 
-  // Says that rbp is an ordinary register, even while it points at its own saved value.
+  // From here on, the return address may be signed. Stripping one that is not does no harm.
+  void NoteSigning() { may_be_signed_ = true; }
+  // Says that the frame pointer is an ordinary register, even while it points at its saved value.
   void OmitFramePointer() { omits_frame_pointer_ = true; }
 
   // None if the CFA or the return address was lost.
@@ -81,6 +83,7 @@ class FrameState {
   uint32_t anchor_count_ = 0;
   bool outermost_ = false;
   bool omits_frame_pointer_ = false;
+  bool may_be_signed_ = false;
   InterpreterSlots interpreter_;
 };
 

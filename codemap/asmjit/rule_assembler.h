@@ -1,19 +1,17 @@
 // Header-only, so that it works with the asmjit that the VM already has.
 #pragma once
 
-#include <asmjit/x86.h>
-
 #include <algorithm>
 #include <array>
 #include <vector>
 
+#include "codemap/asmjit/isa.h"
 #include "codemap/asmjit/rule_recorder.h"
-#include "codemap/asmjit/x86_effects.h"
 #include "codemap/region.h"
 
 namespace vmp {
 
-// An x86-64 assembler that works out each instruction's unwind rule as it emits it.
+// This CPU's assembler, which also works out each instruction's unwind rule as it emits it.
 //
 // It follows the stack pointer, the return address and the callee-saved registers through pushes,
 // pops, moves, lea, additions of constants, calls and branches, and so through asmjit's own
@@ -22,7 +20,7 @@ namespace vmp {
 //
 // It cannot see that a store through an unrelated pointer hits a saved value, or that a new stack
 // pointer has left one behind. Call Assume before such code. All code goes in one section.
-class RuleAssembler : public asmjit::x86::Assembler {
+class RuleAssembler : public asmjit_support::isa::Assembler {
  public:
   using State = asmjit_support::FrameState;
 
@@ -40,7 +38,7 @@ class RuleAssembler : public asmjit::x86::Assembler {
   // Says that another function starts at `label`, which is not yet bound.
   void MarkEntry(const asmjit::Label& label) { recorder_.MarkEntry(IdOf(label)); }
 
-  // To realign the stack, asmjit sets rbp up like a frame pointer even where it will then reuse it.
+  // To realign the stack, asmjit sets up a frame pointer even where it will then reuse it.
   asmjit::Error emitProlog(const asmjit::FuncFrame& frame) {
     if (!frame.hasPreservedFP()) recorder_.state().OmitFramePointer();
     return Assembler::emitProlog(frame);
@@ -49,7 +47,7 @@ class RuleAssembler : public asmjit::x86::Assembler {
   // Calls a function that pops its own arguments.
   asmjit::Error CallPopping(const asmjit::Operand& target, int32_t popped_bytes) {
     popped_by_next_call_ = popped_bytes;
-    return emit(asmjit::x86::Inst::kIdCall, target);
+    return emit(asmjit_support::CallInstruction(target), target);
   }
 
   // The source of the code from here on.
@@ -83,8 +81,8 @@ class RuleAssembler : public asmjit::x86::Assembler {
                      std::string("asmjit failed: ") + asmjit::DebugUtils::errorAsString(error));
       return error;
     }
-    if (arch() != asmjit::Arch::kX64 || currentSection() != code()->textSection()) {
-      recorder_.Fail(start, "the code is not x86-64 in the text section");
+    if (arch() != asmjit_support::kArch || currentSection() != code()->textSection()) {
+      recorder_.Fail(start, "the code is not for this CPU, or not in the text section");
     }
     recorder_.BeginInstruction(start);
     Follow(instruction, {first, second, third, rest[0], rest[1], rest[2]}, start, popped_bytes);
@@ -105,28 +103,26 @@ class RuleAssembler : public asmjit::x86::Assembler {
   }
 
  private:
-  friend Result<UnwindTable> FinalizeWithRules(asmjit::x86::Compiler& compiler);
+  friend Result<UnwindTable> FinalizeWithRules(asmjit_support::isa::Compiler& compiler);
 
   static asmjit_support::RuleRecorder::LabelId IdOf(const asmjit::Operand_& label) {
     return asmjit_support::RuleRecorder::LabelId{label.id()};
   }
 
-  void Follow(const asmjit::BaseInst& instruction, const asmjit_support::Operands& operands,
+  void Follow(const asmjit::BaseInst& instruction,
+              const std::array<asmjit::Operand_, asmjit::Globals::kMaxOpCount>& operands,
               CodeOffset start, int32_t popped_bytes) {
-    namespace Inst = asmjit::x86::Inst;
-    const asmjit::InstId id = instruction.id();
-    if (id == Inst::kIdCall) {
-      recorder_.EndCall(here(), popped_bytes);
-      return;
-    }
-    if (!asmjit_support::X86Effects(recorder_.state(), instruction, operands).Apply()) {
+    using asmjit_support::Control;
+    const Control control = asmjit_support::Follow(recorder_.state(), instruction, operands,
+                                                   {bufferData() + Raw(start), bufferPtr()});
+    if (control == Control::kUnknown)
       recorder_.Fail(start, "the instruction's effect on the frame is not known");
-    }
+    if (control == Control::kCall) recorder_.EndCall(here(), popped_bytes);
     const auto* label = std::ranges::find_if(operands, &asmjit::Operand_::isLabel);
-    if (label != operands.end()) recorder_.Branch(start, IdOf(*label));
-    if (id == Inst::kIdJmp || id == Inst::kIdRet || id == Inst::kIdUd2) {
-      recorder_.EndPath(id == Inst::kIdJmp && label == operands.end());
-    }
+    if (label != operands.end() && (control == Control::kBranch || control == Control::kJump))
+      recorder_.Branch(start, IdOf(*label));
+    if (control == Control::kJump || control == Control::kEnds)
+      recorder_.EndPath(control == Control::kJump && label == operands.end());
   }
 
   asmjit_support::RuleRecorder recorder_;
@@ -135,7 +131,7 @@ class RuleAssembler : public asmjit::x86::Assembler {
 };
 
 // Use in place of `compiler.finalize()`. Returns the rules for all of the compiler's functions.
-inline Result<UnwindTable> FinalizeWithRules(asmjit::x86::Compiler& compiler) {
+inline Result<UnwindTable> FinalizeWithRules(asmjit_support::isa::Compiler& compiler) {
   const auto failure = [](asmjit::Error error) {
     return InvalidArgument(std::string("asmjit failed: ") +
                            asmjit::DebugUtils::errorAsString(error));

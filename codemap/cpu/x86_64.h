@@ -3,7 +3,10 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
+
+#include "codemap/address.h"
 
 namespace vmp {
 
@@ -37,6 +40,12 @@ inline constexpr Register kFramePointer = Register::kRbp;
 inline constexpr std::array kCalleeSaved = {Register::kRbp, Register::kRbx, Register::kR12,
                                             Register::kR13, Register::kR14, Register::kR15};
 
+// A call pushes its return address.
+inline constexpr std::optional<Register> kLinkRegister;
+inline constexpr int32_t kBytesPushedByCall = 8;
+// The least that the stack pointer can move by.
+inline constexpr int32_t kPushSize = 8;
+
 // The DWARF number of the program counter.
 inline constexpr uint64_t kDwarfProgramCounter = 16;
 
@@ -47,6 +56,9 @@ inline constexpr int32_t kRedZoneSize = 128;
 inline constexpr std::array<std::string_view, kRegisterCount> kRegisterNames = {
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
     "r8",  "r9",  "r10", "r11", "r12", "r13", "r14", "r15"};
+
+// Return addresses are never signed.
+constexpr Address StripSignature(Address return_address) { return return_address; }
 
 }  // namespace cpu
 

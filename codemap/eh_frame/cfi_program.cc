@@ -1,5 +1,6 @@
 #include "codemap/eh_frame/cfi_program.h"
 
+#include <algorithm>
 #include <optional>
 #include <utility>
 
@@ -36,6 +37,41 @@ std::optional<SimpleExpression> Simplify(std::span<const uint8_t> bytes) {
                           static_cast<int32_t>(addend)};
 }
 
+// glibc's lazy binder has its CFA below the pair of registers that the PLT pushed for it, the
+// second of which is the return address.
+void TakeInWhatThePltPushed(std::span<CfiRow> rows) {
+  const auto is_above_cfa = [](const CfiRow& row) {
+    return row.rule.return_address == Location::AtCfa(kWordSize) &&
+           row.rule.cfa == Cfa::At(cpu::kStackPointer, 0);
+  };
+  if (std::ranges::none_of(rows, is_above_cfa)) return;
+  const auto raise = [](int32_t& offset, int32_t bytes) {
+    __builtin_add_overflow(offset, bytes, &offset);
+  };
+  for (auto& [start, rule] : rows) {
+    if (rule.cfa.kind != Cfa::Kind::kRegister) continue;
+    raise(rule.cfa.offset, 2 * kWordSize);
+    if (rule.return_address.kind == Location::Kind::kAtCfa)
+      raise(rule.return_address.offset, -2 * kWordSize);
+    for (Location& saved : rule.registers) {
+      if (saved.kind == Location::Kind::kAtCfa) raise(saved.offset, -2 * kWordSize);
+    }
+  }
+}
+
+// With a link register, the return address is in that until it is saved. Hand-written code may not
+// say that a value is back in its register, but its slot is then below the stack pointer.
+void FindWhatIsInRegisters(UnwindRule& rule, Register link) {
+  const auto drop_if_popped = [cfa = rule.cfa](Location& saved) {
+    if (cfa == Cfa::At(cpu::kStackPointer, cfa.offset) && saved.kind == Location::Kind::kAtCfa &&
+        int64_t{cfa.offset} + saved.offset < -cpu::kRedZoneSize)
+      saved = Location::Unchanged();
+  };
+  std::ranges::for_each(rule.registers, drop_if_popped);
+  drop_if_popped(rule.return_address);
+  if (rule.return_address == Location::Unchanged()) rule.return_address = Location::In(link);
+}
+
 class CfiMachine {
  public:
   CfiMachine(const Fde& fde, UnwindTableBuilder& expressions, std::vector<CfiRow>& rows)
@@ -48,6 +84,11 @@ class CfiMachine {
     initial_rule_ = rule_;
     Execute(fde_.instructions);
     MoveTo(fde_.code.end());
+    if (const uint64_t link = fde_.cie.return_address_column;
+        cpu::kLinkRegister && link < cpu::kRegisterCount) {
+      TakeInWhatThePltPushed(rows_);
+      for (CfiRow& row : rows_) FindWhatIsInRegisters(row.rule, static_cast<Register>(link));
+    }
     if (problem_.empty()) return {};
     return RecordError(fde_.section_offset, problem_);
   }
@@ -113,6 +154,9 @@ class CfiMachine {
         break;
       case dw_cfa::kRestoreExtended:
         Restore(program_.Uleb());
+        break;
+      case dw_cfa::kNegateRaState:
+        rule_.return_address_signed = !rule_.return_address_signed;
         break;
       case dw_cfa::kRememberState:
         Remember();

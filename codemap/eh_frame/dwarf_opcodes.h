@@ -85,6 +85,7 @@ enum : uint8_t {
   kValOffset,
   kValOffsetSf,
   kValExpression,
+  kNegateRaState = 0x2d,
   kGnuArgsSize = 0x2e,
   kGnuNegativeOffsetExtended,
   // These three keep an operand in their low six bits.

@@ -41,6 +41,9 @@ Status ReadAugmentationData(std::string_view letters, ByteReader data, Cie& cie)
       case 'S':
         cie.signal_frame = true;
         break;
+      case 'B':  // Return addresses are signed with the other key.
+      case 'G':  // The frame's memory is tagged.
+        break;
       case 'L':  // The encoding of exception tables.
         data.Read<uint8_t>();
         break;

@@ -94,7 +94,7 @@ class Explorer {
     Instruction& jump = run.back();
     if (jump.op != Op::kJump || jump.from.kind != Operand::Kind::kRegister) return;
     for (size_t i = run.size() - 1; i-- > 0;) {
-      if (!run[i].to.Is(jump.from.reg) && !run[i].Clobbers(jump.from.reg)) continue;
+      if (!run[i].Writes(jump.from.reg)) continue;
       if (run[i].op == Op::kMove && run[i].table != Instruction::kNowhere) {
         jump.is_direct = true;
         jump.target = run[i].table;

@@ -40,7 +40,7 @@ class ExitEvidence {
     const Value cfa = callers_sp.is_anchored() ? Value() : callers_sp;
     returned_to_ = returned_to_.value_or(cfa) == cfa ? cfa : Value();
   }
-  // With the return address on top of the stack, at `sp`.
+  // With the return address where a call leaves it.
   void AddTailCall(Value sp, const ExitEvidence* callee) {
     const Value callees_cfa = callee != nullptr ? callee->returned_to_.value_or(Value()) : Value();
     if (callees_cfa.base == Value::Base::kEntry && sp.base == Value::Base::kEntry) {
@@ -98,6 +98,7 @@ class Flow {
     bool is_entry = false;
     bool is_queued = false;
     bool has_only_links = false;
+    bool was_put_off = false;
     // As of its last visit:
     bool contradicts_root = false;
     std::optional<Value> returns_to, tail_calls_at;
@@ -190,12 +191,17 @@ class Flow {
   bool Grow(BlockIndex root, const Candidate& candidate) {
     ++tree_;
     function_ = std::min(candidate.function, static_cast<uint32_t>(functions_.size()));
-    if (function_ == functions_.size()) functions_.emplace_back(Value::Entry(kWordSize), false);
+    if (function_ == functions_.size())
+      functions_.emplace_back(Value::Entry(cpu::kBytesPushedByCall), false);
     root_ = root;
     tree_blocks_.clear();
     Arrive(root, candidate.frame, root);
     // Sweeps in order of offset, so that a join has mostly heard from all its paths.
-    while (!next_sweep_.empty()) {
+    while (!next_sweep_.empty() || !put_off_.empty()) {
+      if (next_sweep_.empty()) {
+        next_sweep_.push(put_off_.front());
+        put_off_.pop();
+      }
       for (std::swap(this_sweep_, next_sweep_); !this_sweep_.empty();) {
         const BlockIndex block = this_sweep_.top();
         this_sweep_.pop();
@@ -227,10 +233,21 @@ class Flow {
       if (!heights_[Raw(index)].call_returns || block.next == BlockIndex::kNone) return;
       note.contradicts_root |= CalleeBuildsFrame(frame, block.next);
       frame.ReturnFromCall(block.last(), heights_[Raw(index)].popped_by_call);
+      if (graph_[block.next].is_target && !ComesBack(index, frame)) return;
     }
     NoteExit(index, frame);
     for (const BlockIndex target : block.targets) Arrive(target, frame, index);
     if (block.next != BlockIndex::kNone) Arrive(block.next, frame, index);
+  }
+
+  // A call that never returns may be followed by code that has the same stack pointer but has saved
+  // other registers. So the other ways there are heard first.
+  bool ComesBack(BlockIndex call, const SymbolicFrame& frame) {
+    const SymbolicFrame* known = frames[Raw(graph_[call].next)].at_start;
+    if (known != nullptr) return known->sp() != frame.sp() || Agree(*known, frame);
+    if (std::exchange(notes_[Raw(call)].was_put_off, true)) return true;
+    put_off_.push(call);
+    return false;
   }
 
   // Code with no frame makes a call, and then uses locals.
@@ -245,21 +262,21 @@ class Flow {
     Note& note = notes_[Raw(index)];
     note.returns_to = note.tail_calls_at = std::nullopt;
     const Value sp = frame.sp();
-    const bool is_on_top = frame.Load(sp) == Value::ReturnAddress();
+    const bool is_ready = frame.IsReadyToLeave(last);
     if (last.op == Op::kReturn) {
-      frames[Raw(index)].returns_elsewhere = !is_on_top;
+      frames[Raw(index)].returns_elsewhere = !is_ready;
       const bool was_pushed =
           block.instructions.size() > 1 && block.instructions.end()[-2].op == Op::kPush;
       note.contradicts_root |=
-          !is_on_top && !was_pushed && sp.base == Value::Base::kEntry && sp.offset != 0;
+          !is_ready && !was_pushed && sp.base == Value::Base::kEntry && sp.offset != 0;
       // A stub that leaves a frame behind is unwound as if it had not.
-      if (is_on_top && !frame.has_frame_pointer())
-        note.returns_to = sp.Plus(kWordSize + last.popped_bytes);
+      if (is_ready && !frame.has_frame_pointer())
+        note.returns_to = sp.Plus(cpu::kBytesPushedByCall + last.popped_bytes);
     } else if (last.op == Op::kJump && frame.Read(last.from) == Value::ReturnAddress()) {
       if (!frame.has_frame_pointer()) note.returns_to = sp;
     } else if (last.op == Op::kJump || last.op == Op::kBranch) {
       const bool leaves = block.targets.empty() || notes_[Raw(block.targets[0])].is_entry;
-      if (leaves && is_on_top) note.tail_calls_at = sp;
+      if (leaves && is_ready) note.tail_calls_at = sp;
       // With no frame pointer and a stack of unknown size, this can only be a tail call that has
       // made room for more arguments, by copying the return address along with the others.
       frames[Raw(index)].returns_elsewhere =
@@ -364,6 +381,7 @@ class Flow {
   BlockIndex root_ = BlockIndex::kNone;
   std::vector<BlockIndex> tree_blocks_;
   Sweep this_sweep_, next_sweep_;
+  std::queue<BlockIndex> put_off_;
 };
 
 }  // namespace

@@ -20,8 +20,7 @@ struct BlockFrame {
   const SymbolicFrame* at_start = nullptr;  // Null if inference is unsure.
   Value cfa;                                // Unknown if it differs from return to return.
   int32_t popped_by_call = 0;
-  // It ends in a return or a tail call, with a return address on top of the stack that was not seen
-  // to get there.
+  // It ends in a return or a tail call, with a return address that was not seen to get into place.
   bool returns_elsewhere = false;
 };
 

@@ -119,9 +119,14 @@ bool Holds(const UnwindRule& rule, const SymbolicFrame& frame) {
 }
 
 std::vector<UnwindRule> RulesBeforeExit(const Block& block) {
-  std::vector<UnwindRule> rules = {layouts::AtEntry(block.last().popped_bytes)};
-  if (block.last().op != Instruction::Op::kReturn)
+  using Op = Instruction::Op;
+  const Instruction& exit = block.last();
+  std::vector<UnwindRule> rules = {layouts::AtEntry(exit.popped_bytes)};
+  if (exit.op != Op::kReturn) {
     rules[0].registers[Raw(cpu::kStackPointer)] = Location::Undefined();
+  } else if (exit.from.kind == Operand::Kind::kRegister) {
+    rules[0].return_address = Location::In(exit.from.reg);
+  }
   for (size_t i = block.instructions.size() - 1; i-- > 0;) {
     const Instruction& in = block.instructions[i];
     const std::optional<int32_t> change = StackChangeOf(in);
@@ -130,11 +135,18 @@ std::vector<UnwindRule> RulesBeforeExit(const Block& block) {
         in.to.kind == Operand::Kind::kMemory)
       break;
     rule.cfa.offset += *change;
+    const auto source_of = [&](Register written) {
+      if (in.op != Op::kPop || in.Clobbers(written)) return Location::Undefined();
+      return Location::AtCfa((in.to.Is(written) ? 0 : kWordSize) - rule.cfa.offset);
+    };
     for (const Register reg : cpu::kCalleeSaved) {
-      if (rule[reg].kind != Kind::kUnchanged || !(in.to.Is(reg) || in.Clobbers(reg))) continue;
-      rule = rule.With(reg, in.op == Instruction::Op::kPop ? Location::AtCfa(-rule.cfa.offset)
-                                                           : Location::Undefined());
+      if (rule[reg].kind == Kind::kUnchanged && in.Writes(reg))
+        rule = rule.With(reg, source_of(reg));
     }
+    Location& return_address = rule.return_address;
+    if (return_address.kind == Kind::kRegisterValue && in.Writes(return_address.base))
+      return_address = source_of(return_address.base);
+    if (return_address.kind == Kind::kUndefined) break;
     rules.push_back(rule);
   }
   return rules;

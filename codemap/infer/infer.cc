@@ -47,7 +47,8 @@ Status CheckEntries(std::span<const InferOptions::Entry> entries, size_t code_si
 // Turns the frames into rows, with the supplied rules in every gap.
 class TableWriter {
  public:
-  explicit TableWriter(const UnwindTable& supplied) : supplied_(supplied) {}
+  TableWriter(const UnwindTable& supplied, bool may_sign)
+      : supplied_(supplied), may_sign_(may_sign) {}
 
   void AddBlock(const Block& block, const BlockFrame& known) {
     result_.instructions += block.instructions.size();
@@ -104,8 +105,11 @@ class TableWriter {
 
   void CheckSupplied(const infer::SymbolicFrame& frame, uint32_t offset) {
     const MaybeRule supplied = SuppliedAt(offset);
-    if (supplied && !infer::Holds(*supplied, frame))
-      result_.corrected.push_back(CodeOffset{offset});
+    // One that rests on a stack pointer which inference has lost is replaced, but may be right.
+    if (!supplied || (supplied->cfa.base == cpu::kStackPointer && frame.sp().is_anchored() &&
+                      frame.has_frame_pointer()))
+      return;
+    if (!infer::Holds(*supplied, frame)) result_.corrected.push_back(CodeOffset{offset});
   }
 
   // Returns false if the frame has no rule.
@@ -125,13 +129,16 @@ class TableWriter {
     last_start_ = offset;
     last_rule_ = rule;
     if (rule && !internal::FindNonsense(*rule, 0)) {
-      builder_.Add(CodeOffset{offset}, *rule);
+      UnwindRule row = *rule;
+      row.return_address_signed |= may_sign_;
+      builder_.Add(CodeOffset{offset}, row);
     } else {
       builder_.AddGap(CodeOffset{offset});
     }
   }
 
   const UnwindTable& supplied_;
+  bool may_sign_;
   UnwindTableBuilder builder_;
   std::optional<uint32_t> last_start_;
   MaybeRule last_rule_;
@@ -140,6 +147,19 @@ class TableWriter {
   bool is_current_ = false;  // Whether the last row is the rule for those two.
   InferredRules result_;
 };
+
+// It does no harm to strip an address that has no signature, so one answer serves for all the code.
+bool MaySign(const infer::FlowGraph& graph, const InferOptions& options) {
+  const auto signs = [](const Block& block) {
+    return std::ranges::count(block.instructions, Instruction::Op::kSign, &Instruction::op) > 0;
+  };
+  const auto is_signed = [](const InferOptions::Entry& entry) {
+    return entry.rule.return_address_signed;
+  };
+  return options.supplied.RuleAt({}).value_or(UnwindRule()).return_address_signed ||
+         std::ranges::any_of(options.entries, is_signed) ||
+         std::ranges::any_of(graph.blocks(), signs);
+}
 
 std::vector<infer::Entry> FindEntries(const infer::FlowGraph& graph, const InferOptions& options) {
   std::vector<infer::Entry> entries;
@@ -184,7 +204,7 @@ Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
   const infer::Frames frames =
       infer::FollowFrames(graph, FindEntries(graph, options), options.callees_pop_arguments);
 
-  TableWriter table(options.supplied);
+  TableWriter table(options.supplied, MaySign(graph, options));
   uint32_t covered = 0;
   for (const Block& block : graph.blocks()) {
     if (covered < block.offset() && !block.follows_padding) table.AddHole(covered, block.offset());

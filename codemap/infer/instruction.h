@@ -32,16 +32,17 @@ struct Operand {
 
 struct Instruction {
   enum class Op : uint8_t {
-    kOther,  // Overwrites `clobbered`, and `to` if that is memory.
+    kOther,  // Overwrites `to` if that is memory.
     kNop,
+    kSign,   // Adds a signature to an address, or takes it away.
     kMove,   // to = from
     kAdd,    // to = from.reg + from.offset
-    kPush,   // from
-    kPop,    // to
+    kPush,   // from, to the bottom of `stack_bytes`
+    kPop,    // to, from there
     kLeave,  // Moves the stack pointer to the frame pointer, and pops that.
     // Each of these ends a block.
     kCall,
-    kReturn,
+    kReturn,  // To `from`, or else to what it pops.
     kJump,    // To `target`, or else to `from`.
     kBranch,  // Conditionally.
     kTrap,
@@ -51,6 +52,12 @@ struct Instruction {
   uint32_t end() const { return offset + size; }
   bool ends_block() const { return op >= Op::kCall; }
   bool Clobbers(Register reg) const { return (clobbered >> Raw(reg) & 1) != 0; }
+  bool loads() const {
+    return op == Op::kPop || (op == Op::kMove && from.kind == Operand::Kind::kMemory);
+  }
+  bool Writes(Register reg) const {
+    return to.Is(reg) || Clobbers(reg) || (loads() && second == reg);
+  }
 
   uint32_t offset = 0;
   uint8_t size = 0;
@@ -59,7 +66,9 @@ struct Instruction {
   bool reads_below_frame_pointer = false;
   uint16_t stored_bytes = 0;
   uint16_t popped_bytes = 0;  // By a return.
-  uint32_t clobbered = 0;     // A bit for each Register.
+  int16_t stack_bytes = kWordSize;
+  std::optional<Register> second;  // Of a pair: it is loaded from or stored to the next word.
+  uint32_t clobbered = 0;          // A bit for each Register that gets an unknown value.
   Operand to, from;
   // Offsets within the code:
   int32_t target = kNowhere;
@@ -75,8 +84,8 @@ inline std::optional<int32_t> StackChangeOf(const Instruction& instruction) {
     return instruction.from.offset;
   if (sets_it || instruction.op == Op::kLeave || instruction.Clobbers(cpu::kStackPointer))
     return std::nullopt;
-  if (instruction.op == Op::kPush) return -kWordSize;
-  return instruction.op == Op::kPop ? kWordSize : 0;
+  if (instruction.op == Op::kPush) return -instruction.stack_bytes;
+  return instruction.op == Op::kPop ? instruction.stack_bytes : 0;
 }
 
 // None if the bytes are no instruction that a program could run.

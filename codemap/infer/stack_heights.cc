@@ -61,6 +61,18 @@ bool SavesRegister(const Instruction& instruction) {
          IsCalleeSaved(instruction.from.reg);
 }
 
+// Where, from the stack pointer before it, an instruction loads or stores `reg`.
+std::optional<int32_t> SlotOf(Register reg, const Instruction& in) {
+  if (!(in.loads() ? in.to : in.from).Is(reg) && in.second != reg) return std::nullopt;
+  const int32_t within = in.second == reg ? kWordSize : 0;
+  if (in.op == Op::kPop) return within;
+  if (in.op == Op::kPush) return within - in.stack_bytes;
+  const Operand& memory = in.loads() ? in.from : in.to;
+  if (memory.kind != Operand::Kind::kMemory || memory.reg != cpu::kStackPointer)
+    return std::nullopt;
+  return memory.offset + within;
+}
+
 class Solver {
  public:
   Solver(const FlowGraph& graph, std::span<const EntryHeight> entries, bool callees_pop)
@@ -77,8 +89,9 @@ class Solver {
     for (const Block& block : graph.blocks()) ends_.push_back(FindEnd(block));
     // From the most certain to the least.
     for (const bool orphans : {false, true}) {
-      for (const auto add : {&Solver::AddJumps, &Solver::AddReturn, &Solver::AddTailCall,
-                             &Solver::AddCall, &Solver::AddCallBeforeTarget}) {
+      for (const auto add :
+           {&Solver::AddJumps, &Solver::AddLinkRestore, &Solver::AddReturn, &Solver::AddTailCall,
+            &Solver::AddCall, &Solver::AddCallBeforeTarget}) {
         for (const Block& block : graph.blocks()) {
           if (block.is_orphan == orphans) (this->*add)(block);
         }
@@ -117,6 +130,27 @@ class Solver {
     }
     if (block.last().op != Op::kCall && LeadsOn(block.next))
       differences_.Relate(EndOf(block), StartOf(block.next));
+  }
+
+  // With a link register, a function pops its arguments before it returns. What shows its height
+  // is that it loads that register from where the prologue stored it. This visits blocks in order.
+  void AddLinkRestore(const Block& block) {
+    if (!cpu::kLinkRegister) return;
+    if (is_entry_[Raw(graph_.IndexOf(block))]) link_saved_at_.reset();
+    Term sp = StartOf(graph_.IndexOf(block));
+    std::optional<Term> restored_from;
+    for (const Instruction& in : block.instructions) {
+      const std::optional<int32_t> change = StackChangeOf(in);
+      if (!change) return;
+      if (const std::optional<int32_t> slot = SlotOf(*cpu::kLinkRegister, in)) {
+        const Term place{sp.unknown, sp.plus + *slot};
+        if (in.loads()) restored_from = place;
+        if (!in.loads() && !link_saved_at_) link_saved_at_ = place;
+      }
+      sp.plus += *change;
+    }
+    if (link_saved_at_ && restored_from && block.last().op == Op::kReturn)
+      differences_.Relate(*link_saved_at_, *restored_from);
   }
 
   void AddReturn(const Block& block) {
@@ -188,7 +222,7 @@ class Solver {
           instruction.to.Is(cpu::kFramePointer) && instruction.from.Is(cpu::kStackPointer);
       is_in_prologue |= sets_frame_pointer;
       if (instruction.op == Op::kPush && !(is_in_prologue && SavesRegister(instruction))) {
-        pushed += kWordSize;
+        pushed += instruction.stack_bytes;
         is_in_prologue = false;
       } else if (sets_frame_pointer || StackChangeOf(instruction) != 0) {
         pushed = 0;
@@ -216,6 +250,7 @@ class Solver {
   Differences differences_;
   std::vector<Term> ends_;
   std::array<std::optional<Term>, cpu::kRegisterCount> saved_at_;
+  std::optional<Term> link_saved_at_;
 };
 
 }  // namespace

@@ -1,7 +1,8 @@
 // Works out how many bytes each call pops, which its instruction does not say.
 //
-// The stack pointer is the same on every path into a block, and is at the return address at a
-// return. Those equations settle most calls. The rest take what the calling convention suggests.
+// The stack pointer is the same on every path into a block, and at a return it is where it was
+// at the entry. Those equations settle most calls. The rest take what the calling convention
+// suggests.
 #pragma once
 
 #include <optional>
@@ -11,7 +12,7 @@
 
 namespace vmp::infer {
 
-// A height is the stack pointer less the address at which the return address arrived.
+// A height is the stack pointer less what that was at the entry of the function.
 struct BlockHeight {
   std::optional<int32_t> at_start;
   int32_t popped_by_call = 0;

@@ -5,6 +5,8 @@
 #include <cstring>
 #include <utility>
 
+#include "codemap/layouts.h"
+
 namespace vmp::infer {
 namespace {
 
@@ -21,7 +23,11 @@ bool IsCallersRegister(Value value) {
 
 Value SymbolicFrame::CfaOf(const UnwindRule& rule) {
   const Location slot = rule.return_address;
-  return Value::Entry(0).Plus(slot.kind == Kind::kAtCfa ? -int64_t{slot.offset} : kWordSize);
+  const Value after_return = Value::Entry(cpu::kBytesPushedByCall);
+  if (slot.kind == Kind::kAtCfa) return after_return.Plus(-int64_t{slot.offset} - kWordSize);
+  const bool is_at_entry = slot == layouts::AtEntry().return_address &&
+                           rule.cfa == Cfa::At(cpu::kStackPointer, rule.cfa.offset);
+  return is_at_entry ? Value::Entry(0).Plus(rule.cfa.offset) : after_return;
 }
 
 SymbolicFrame::SymbolicFrame(const UnwindRule& rule, bool follows_everything)
@@ -77,6 +83,12 @@ bool SymbolicFrame::HasInRegister(Value value) const {
   return std::ranges::count(registers_, value) > 0;
 }
 
+bool SymbolicFrame::IsReadyToLeave(const Instruction& exit) const {
+  if (!cpu::kLinkRegister) return Load(sp()) == Value::ReturnAddress();
+  return (*this)[exit.op == Op::kReturn ? exit.from.reg : *cpu::kLinkRegister] ==
+         Value::ReturnAddress();
+}
+
 bool SymbolicFrame::operator==(const SymbolicFrame& other) const {
   static_assert(std::has_unique_object_representations_v<Value>);
   return std::memcmp(registers_.data(), other.registers_.data(), sizeof registers_) == 0 &&
@@ -85,36 +97,54 @@ bool SymbolicFrame::operator==(const SymbolicFrame& other) const {
 
 bool SymbolicFrame::Execute(const Instruction& in) {
   changed_ = false;
+  const auto address_of = [this](const Operand& memory) {
+    return (*this)[memory.reg].Plus(memory.offset);
+  };
   switch (in.op) {
     case Op::kMove:
-      Write(in.to, Read(in.from), in.offset);
+      if (in.to.kind == Operand::Kind::kMemory || in.from.kind == Operand::Kind::kMemory) {
+        Transfer(in, address_of(in.loads() ? in.from : in.to));
+      } else {
+        Write(in.to, Read(in.from), in.offset);
+      }
       break;
     case Op::kAdd:
-      Write(in.to, (*this)[in.from.reg].Plus(in.from.offset), in.offset);
+      Write(in.to, address_of(in.from), in.offset);
       break;
-    case Op::kPush: {
-      const Value value = Read(in.from);
-      Set(cpu::kStackPointer, sp().Plus(-kWordSize), in.offset);
-      Store(sp(), kWordSize, value);
+    case Op::kPush:
+      Transfer(in, sp().Plus(-in.stack_bytes));
+      Set(cpu::kStackPointer, sp().Plus(-in.stack_bytes), in.offset);
       break;
-    }
     case Op::kLeave:
       Set(cpu::kStackPointer, (*this)[cpu::kFramePointer], in.offset);
-      [[fallthrough]];
-    case Op::kPop: {
-      const Value value = Load(sp());
-      Set(cpu::kStackPointer, sp().Plus(kWordSize), in.offset);
-      Write(in.op == Op::kPop ? in.to : Operand{Operand::Kind::kRegister, cpu::kFramePointer},
-            value, in.offset);
+      Transfer({.offset = in.offset,
+                .op = Op::kPop,
+                .to = {Operand::Kind::kRegister, cpu::kFramePointer}},
+               sp());
       break;
-    }
+    case Op::kPop:
+      Transfer(in, sp());
+      break;
     default:
-      if (in.to.kind == Operand::Kind::kMemory)
-        DropSlots((*this)[in.to.reg].Plus(in.to.offset), in.stored_bytes);
-      for (uint32_t left = in.clobbered; left != 0; left &= left - 1)
-        Set(static_cast<Register>(std::countr_zero(left)), {}, in.offset);
+      if (in.to.kind == Operand::Kind::kMemory) DropSlots(address_of(in.to), in.stored_bytes);
   }
+  for (uint32_t left = in.clobbered; left != 0; left &= left - 1)
+    Set(static_cast<Register>(std::countr_zero(left)), {}, in.offset);
   return changed_;
+}
+
+// Loads or stores one word or a pair.
+void SymbolicFrame::Transfer(const Instruction& in, Value address) {
+  if (!in.loads()) {
+    Store(address, in.stored_bytes != 0 ? in.stored_bytes : kWordSize, Read(in.from));
+    if (in.second) Store(address.Plus(kWordSize), kWordSize, (*this)[*in.second]);
+    return;
+  }
+  const Value first = Load(address);
+  const Value second = in.second ? Load(address.Plus(kWordSize)) : Value();
+  if (in.op == Op::kPop) Set(cpu::kStackPointer, sp().Plus(in.stack_bytes), in.offset);
+  Write(in.to, first, in.offset);
+  if (in.second) Set(*in.second, second, in.offset);
 }
 
 void SymbolicFrame::Write(const Operand& operand, Value value, uint32_t instruction_offset) {

@@ -13,7 +13,7 @@ namespace vmp::infer {
 struct Value {
   enum class Base : uint32_t {
     kUnknown,
-    kEntry,  // The address at which the return address arrived.
+    kEntry,  // The stack pointer at the entry of the function.
     kReturnAddress,
     kFirstIncoming,  // What each register held at the entry.
     // A stack address at an unknown distance from the others, named after where it arose.
@@ -72,6 +72,8 @@ class SymbolicFrame {
   std::span<const Slot> slots() const { return {slots_.data(), slots_.size()}; }  // Oldest first.
   bool has_frame_pointer() const { return has_frame_pointer_; }
   bool HasInRegister(Value value) const;
+  // Whether the return address is where a call leaves it, or where `exit` is to take it from.
+  bool IsReadyToLeave(const Instruction& exit) const;
   bool operator==(const SymbolicFrame& other) const;
 
   // The first leaves a call to the second. Both return whether anything known has changed.
@@ -88,10 +90,11 @@ class SymbolicFrame {
   Value AddressIn(Register reg);
   void Set(Register reg, Value value, uint32_t instruction_offset);
   void Write(const Operand& operand, Value value, uint32_t instruction_offset);
+  void Transfer(const Instruction& in, Value address);
   void Store(Value address, int32_t size, Value value);
   void DropSlots(Value from, int64_t size);
 
-  static constexpr size_t kMostSlots = 16;
+  static constexpr size_t kMostSlots = 2 * cpu::kCalleeSaved.size() + 4;
   bool IsWorthASlot(Value value) const;
 
   std::array<Value, cpu::kRegisterCount> registers_;

@@ -40,6 +40,7 @@ std::optional<PackedRule> PackedRule::Common(const UnwindRule& rule) {
 
   const bool loses_stack_pointer = rule[cpu::kStackPointer] == Location::Undefined();
   bits |= (loses_stack_pointer ? uint64_t{1} : 0) << kLosesStackPointerAt;
+  bits |= (rule.return_address_signed ? uint64_t{1} : 0) << kSignedAt;
   // This runs for each row of each library, so it looks at each register's fields but once.
   uint64_t changed = 0;
   for (size_t i = cpu::kRegisterCount; i-- > 0;) {
@@ -80,6 +81,7 @@ UnwindRule PackedRule::Unpack() const {
                         : Location::AtCfa(static_cast<int32_t>(SlotOffset(i, code)) - above);
     }
   }
+  rule.return_address_signed = is_signed();
   if (loses_stack_pointer()) rule.registers[Raw(cpu::kStackPointer)] = Location::Undefined();
   return rule;
 }

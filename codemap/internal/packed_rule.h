@@ -45,6 +45,7 @@ class PackedRule {
     return Field(kAboveAt, kAboveBits) * kWordSize;
   }
   constexpr bool loses_stack_pointer() const { return Field(kLosesStackPointerAt, 1) != 0; }
+  constexpr bool is_signed() const { return Field(kSignedAt, 1) != 0; }
   constexpr bool saves_registers() const { return bits_ >> kSlotsAt != 0; }
   constexpr size_t slot_code(size_t callee_saved_index) const {
     return Field(kSlotsAt + callee_saved_index * kSlotBits, kSlotBits);
@@ -64,7 +65,8 @@ class PackedRule {
   static constexpr size_t kAboveAt = kDistanceAt + kDistanceBits;
   static constexpr size_t kBaseAt = kAboveAt + kAboveBits;
   static constexpr size_t kLosesStackPointerAt = kBaseAt + kBaseBits;
-  static constexpr size_t kSlotsAt = kLosesStackPointerAt + 1;
+  static constexpr size_t kSignedAt = kLosesStackPointerAt + 1;
+  static constexpr size_t kSlotsAt = kSignedAt + 1;
   static_assert(kSlotsAt + cpu::kCalleeSaved.size() * kSlotBits <= 64);
 
   constexpr explicit PackedRule(uint64_t bits) : bits_(bits) {}

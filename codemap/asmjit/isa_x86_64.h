@@ -5,16 +5,21 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
+#include "codemap/asmjit/control.h"
 #include "codemap/asmjit/frame_state.h"
 
 namespace vmp::asmjit_support {
 
-using Operands = std::array<asmjit::Operand_, asmjit::Globals::kMaxOpCount>;
+namespace isa = asmjit::x86;
+inline constexpr asmjit::Arch kArch = asmjit::Arch::kX64;
+
+using Operands = std::span<const asmjit::Operand_, asmjit::Globals::kMaxOpCount>;
 
 class X86Effects {
  public:
-  X86Effects(FrameState& state, const asmjit::BaseInst& instruction, const Operands& operands)
+  X86Effects(FrameState& state, const asmjit::BaseInst& instruction, Operands operands)
       : state_(state), instruction_(instruction), operands_(operands) {}
 
   // Fails for an instruction that it cannot follow.
@@ -196,7 +201,22 @@ class X86Effects {
 
   FrameState& state_;
   const asmjit::BaseInst& instruction_;
-  const Operands& operands_;
+  Operands operands_;
 };
+
+inline asmjit::InstId CallInstruction(const asmjit::Operand& /*target*/) {
+  return isa::Inst::kIdCall;
+}
+
+inline Control Follow(FrameState& state, const asmjit::BaseInst& instruction, Operands operands,
+                      std::span<const uint8_t> /*code*/) {
+  const asmjit::InstId id = instruction.id();
+  if (id == isa::Inst::kIdCall) return Control::kCall;
+  if (!X86Effects(state, instruction, operands).Apply()) return Control::kUnknown;
+  if (id == isa::Inst::kIdJmp) return Control::kJump;
+  if (id == isa::Inst::kIdRet || id == isa::Inst::kIdUd2) return Control::kEnds;
+  return std::ranges::any_of(operands, &asmjit::Operand_::isLabel) ? Control::kBranch
+                                                                   : Control::kGoesOn;
+}
 
 }  // namespace vmp::asmjit_support
