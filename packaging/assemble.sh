@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
-# Usage: assemble.sh TARBALL FILE...
+# Usage: assemble.sh TARBALL DISASSEMBLER FILE...
 # Lays the files out as an installed tree, and packs that under vm_profiler-VERSION/.
 set -euo pipefail
 
 tarball=$1
-shift
+disassembler=$2
+shift 2
 version=$(sed -n 's/^#define VMP_VERSION "\(.*\)"$/\1/p' vm_profiler/vmp.h)
 staging=$(mktemp -d)
 trap 'rm -rf "$staging"' EXIT
 tree=$staging/vm_profiler-$version
 
 put() { install -D -m "$1" "$2" "$tree/$3"; }
-put_with_version() { sed "s/@VERSION@/$version/" "$1" | put 644 /dev/stdin "$2"; }
+put_filled_in() { sed "s/@VERSION@/$version/; s/@DISASSEMBLER@/$disassembler/" "$1" | put 644 /dev/stdin "$2"; }
 
 objects=()
 malloc_objects=()
@@ -27,8 +28,8 @@ for file in "$@"; do
     *adapter_*) put 755 "$file" "lib/vm_profiler/${name#*adapter_}" ;;
     *.so) put 755 "$file" "lib/$name" ;;
     *.h) put 644 "$file" "include/$file" ;;
-    *.pc) put_with_version "$file" "lib/pkgconfig/$name" ;;
-    *.cmake) put_with_version "$file" "lib/cmake/vm_profiler/$name" ;;
+    *.pc) put_filled_in "$file" "lib/pkgconfig/$name" ;;
+    *.cmake) put_filled_in "$file" "lib/cmake/vm_profiler/$name" ;;
     *.vm) put 644 "$file" "share/vm_profiler/examples/$name" ;;
     README.md | docs/*) put 644 "$file" "share/doc/vm_profiler/$file" ;;
     *) put 755 "$file" "bin/$name" ;;

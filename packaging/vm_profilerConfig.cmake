@@ -13,7 +13,7 @@ set_target_properties(vm_profiler::vm_profiler PROPERTIES
 add_library(vm_profiler::static STATIC IMPORTED)
 set_target_properties(vm_profiler::static PROPERTIES
   IMPORTED_LOCATION "${_vmp_prefix}/lib/libvm_profiler.a"
-  INTERFACE_LINK_LIBRARIES "dw;elf;z;Zydis;stdc++;m;pthread"
+  INTERFACE_LINK_LIBRARIES "dw;elf;z;@DISASSEMBLER@;stdc++;m;pthread"
   INTERFACE_LINK_OPTIONS "LINKER:-z,now")
 
 # The hooks must be linked even if the program itself never calls malloc.

@@ -44,7 +44,8 @@ typedef enum {
   VMP_IN_REGISTER  /* base + offset */
 } vmp_location_kind;
 
-/* Registers have their DWARF numbers. On x86-64, rbx is 3, rbp 6 and rsp 7. */
+/* Registers have their DWARF numbers. On x86-64, rbx is 3, rbp 6 and rsp 7. On AArch64, xN is N
+ * and sp 31. */
 typedef struct {
   vmp_location_kind kind;
   uint8_t base;
@@ -61,7 +62,7 @@ typedef struct {
   vmp_location function, position;
   uint8_t position_shift;
   int32_t bias;
-  int signal_frame;
+  int signal_frame, return_address_signed;
 } vmp_rule;
 
 typedef enum {

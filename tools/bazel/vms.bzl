@@ -57,6 +57,9 @@ def _vms_impl(ctx):
     libraries["llvm"] = ["-lLLVM-14"]
 
     ctx.file("BUILD.bazel", "".join([_LIBRARY.format(name = name, linkopts = linkopts) for name, linkopts in libraries.items()]))
-    ctx.file("found.bzl", "V8_SERIES = %r\nHAS_LUAJIT = %r\n" % (series.keys(), has_luajit))
+
+    # The adapters know these VMs' x86-64 frames only.
+    found = (series.keys(), has_luajit) if ctx.os.arch in ["amd64", "x86_64"] else ([], False)
+    ctx.file("found.bzl", "V8_SERIES = %r\nHAS_LUAJIT = %r\n" % found)
 
 vms = repository_rule(implementation = _vms_impl, environ = ["PATH"])

@@ -28,7 +28,8 @@ Location ReadLocation(vmp_location location) {
 UnwindRule ReadRule(const vmp_rule* given) {
   const vmp_rule in = ReadSized(given, "rule");
   UnwindRule rule{.return_address = ReadLocation(in.return_address),
-                  .signal_frame = in.signal_frame != 0};
+                  .signal_frame = in.signal_frame != 0,
+                  .return_address_signed = in.return_address_signed != 0};
   if (in.cfa.kind == VMP_IN_REGISTER) {
     rule.cfa = Cfa::At(Register{in.cfa.base}, in.cfa.offset);
   } else if (in.cfa.kind == VMP_AT_REGISTER) {

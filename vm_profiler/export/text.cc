@@ -29,7 +29,7 @@ std::string NameOrAnonymous(std::string_view name) {
 std::string OneLineName(std::string_view name) {
   std::string line = ValidUtf8(NameOrAnonymous(name));
   for (char& byte : line) {
-    if ((byte >= 0 && byte < ' ') || byte == '\x7f') byte = ' ';
+    if (static_cast<unsigned char>(byte) < ' ' || byte == '\x7f') byte = ' ';
   }
   return line;
 }

@@ -84,6 +84,7 @@ UnwindTable ModuleLoader::ImportRules() const {
       eh_frame = section.contents;
       eh_frame_address = range.start;
     }
+    if (!HoldsLinkerStubs(section.name)) continue;
     UnwindTable rules = RulesForLinkerStubs(section.name, section.contents);
     if (rules.row_count() > 0) stubs.push_back({range, std::move(rules)});
   }

@@ -5,12 +5,14 @@
 #include "codemap/internal/registry.h"
 #include "vm_profiler/native/module_loading.h"
 #include "vm_profiler/native_modules.h"
+#include "vm_profiler/platform/signal_return.h"
 
 namespace vmp {
 namespace internal {
 
 ModuleTable::~ModuleTable() {
   for (const auto& [id, module] : loaded_) (void)map_.Remove(id);
+  if (signal_trampoline_) (void)map_.Remove(*signal_trampoline_);
 }
 
 ModuleTable::Modules::const_iterator ModuleTable::FindImage(const Modules& modules,
@@ -43,11 +45,20 @@ std::set<RegionId> ModuleTable::FindMaybeReloaded() const {
   return suspects;
 }
 
+// It may lie within a module, and so has to override that.
+void ModuleTable::AddSignalTrampoline() {
+  std::optional<Region> region = FindSignalTrampoline();
+  if (!region) return;
+  const Result<RegionId> id = CodeMapAccess::Of(map_).Add(Layer::kOverride, std::move(*region));
+  if (id.ok()) signal_trampoline_ = id.value();
+}
+
 std::vector<RegionId> ModuleTable::Refresh() {
   const std::lock_guard lock(mutex_);
   std::erase_if(unloaded_, [this](const auto& entry) { return !map_.Describe({entry.first}); });
   if (CountLoads() == seen_) return {};
 
+  if (!signal_trampoline_) AddSignalTrampoline();
   const std::set<RegionId> maybe_reloaded = FindMaybeReloaded();
   Modules gone = std::exchange(loaded_, {});
   std::vector<ModuleLoader> arrivals;

@@ -33,10 +33,12 @@ class ModuleTable {
 
   static Modules::const_iterator FindImage(const Modules& modules, const LoadedImage& image);
   std::set<RegionId> FindMaybeReloaded() const;
+  void AddSignalTrampoline();
 
   CodeMap& map_;
   // Modules up to this one were there at the first look, and are taken not to come and go.
   RegionId last_from_start_ = RegionId::kNone;
+  std::optional<RegionId> signal_trampoline_;
   LoaderCounts seen_;
   Modules loaded_;
   Modules unloaded_;

@@ -3,6 +3,7 @@
 #include <csignal>
 
 #include "vm_profiler/context.h"
+#include "vm_profiler/platform/signal_return.h"
 
 namespace vmp {
 
@@ -25,5 +26,8 @@ Context ContextFromSignal(const void* ucontext) {
   }
   return context;
 }
+
+// It is in the C library, which describes it.
+std::optional<Region> internal::FindSignalTrampoline() { return std::nullopt; }
 
 }  // namespace vmp

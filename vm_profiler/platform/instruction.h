@@ -27,7 +27,8 @@ struct InstructionEffect {
   // target from `source`. With both, it copies a whole word.
   std::optional<Cell> source;
   std::optional<Cell> destination;
-  uint64_t written_registers = 0;  // A bit for each Register.
+  std::optional<Cell> second_source, second_destination;  // For one that copies a pair of words.
+  uint64_t written_registers = 0;                         // A bit for each Register.
   AddressRange written_memory;
   bool moves_stack_elsewhere = false;  // It sets the stack pointer from another register or memory.
   bool is_unsafe_to_step = false;      // It enters the kernel, or reads or writes the trap flag.

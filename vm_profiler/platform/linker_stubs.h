@@ -8,9 +8,14 @@
 
 namespace vmp::internal {
 
-// Rules for a section that the linker or the C runtime wrote, such as a PLT, by offset in the
-// section. lld gives these no unwind data, and no linker gives .init any. The table is empty for
-// any other section, and has gaps where the code is not recognised.
+// Whether the linker or the C runtime wrote a section, such as a PLT. lld gives these no unwind
+// data, and no linker gives .init any.
+inline bool HoldsLinkerStubs(std::string_view section_name) {
+  return section_name.starts_with(".plt") || section_name == ".iplt" || section_name == ".init" ||
+         section_name == ".fini";
+}
+
+// For such a section, by offset in it. The table has gaps where the code is not recognised.
 UnwindTable RulesForLinkerStubs(std::string_view section_name, std::span<const uint8_t> code);
 
 }  // namespace vmp::internal

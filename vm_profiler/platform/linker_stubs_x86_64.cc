@@ -50,10 +50,6 @@ const Instruction* Recognise(std::span<const uint8_t> code) {
 }  // namespace
 
 UnwindTable RulesForLinkerStubs(std::string_view section_name, std::span<const uint8_t> code) {
-  if (!section_name.starts_with(".plt") && section_name != ".iplt" && section_name != ".init" &&
-      section_name != ".fini") {
-    return {};
-  }
   // A lazy PLT begins with a push. Its entries jump there with one word pushed already.
   const Instruction* first = Recognise(code);
   int32_t depth = section_name == ".plt" && first != nullptr && first->opcode == "\xff\x35" ? 1 : 0;

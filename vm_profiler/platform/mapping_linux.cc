@@ -4,6 +4,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <array>
+#include <climits>
 #include <system_error>
 
 #include "vm_profiler/platform/mapping.h"
@@ -16,6 +18,20 @@ Result<Mapping> Map(size_t size, int flags, int descriptor) {
                      descriptor, 0);
   if (start == MAP_FAILED) return SystemError("cannot map memory");
   return Mapping({static_cast<uint8_t*>(start), size});
+}
+
+// The kernel refuses to write to a pipe from memory that cannot be read.
+bool CopyThroughPipe(Address from, std::span<uint8_t> to) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return false;
+  while (!to.empty()) {
+    const ssize_t size = write(ends[1], from.As<void>(), std::min<size_t>(to.size(), PIPE_BUF));
+    if (size <= 0 || read(ends[0], to.data(), static_cast<size_t>(size)) != size) break;
+    from = from + size;
+    to = to.subspan(static_cast<size_t>(size));
+  }
+  for (const int end : ends) close(end);
+  return to.empty();
 }
 
 }  // namespace
@@ -41,7 +57,10 @@ bool TryCopyMemory(Address from, std::span<uint8_t> to) {
   const iovec local{to.data(), to.size()};
   const iovec remote{from.As<void>(), to.size()};
   // By the thread's id, since the first thread may have exited.
-  return process_vm_readv(gettid(), &local, 1, &remote, 1, 0) == static_cast<ssize_t>(to.size());
+  const ssize_t copied = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
+  // Emulators and some kernels lack the call.
+  if (copied < 0 && errno == ENOSYS) return CopyThroughPipe(from, to);
+  return copied == static_cast<ssize_t>(to.size());
 }
 
 Mapping::~Mapping() {

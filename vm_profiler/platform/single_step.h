@@ -17,8 +17,8 @@ extern "C" bool vmp_internal_stop_stepping();
 
 namespace vmp::internal {
 
-// Calls a listener before each instruction that the constructing thread steps, except for the one
-// after a system call, where the CPU does not trap.
+// Calls a listener before each instruction that the constructing thread steps. x86-64 does not trap
+// at the one after a system call.
 class SingleStepper {
  public:
   class Listener {
@@ -40,8 +40,6 @@ class SingleStepper {
 
  private:
   SingleStepper() = default;
-
-  struct sigaction previous_action_{};
 };
 
 // For stepping any thread that a signal has interrupted. `on_step` runs in a signal handler, and

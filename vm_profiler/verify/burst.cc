@@ -30,7 +30,8 @@ bool Burst::FollowLastInstruction(const Registers& now) {
   const InstructionEffect& effect = last_effect_;
   BurstTrace::Step& step = trace_.steps.back();
   // A fault handler may have sent the thread somewhere else.
-  if (effect.kind == Kind::kCall && now.sp() != last_registers_.sp() - kWordSize) return false;
+  if (effect.kind == Kind::kCall && now.sp() != last_registers_.sp() - cpu::kBytesPushedByCall)
+    return false;
   if (!stack_.Contains(now.sp())) return false;
 
   const bool ended_own_call = shadow_.Execute(effect, last_registers_, now, stack_);
@@ -54,8 +55,9 @@ bool Burst::FollowLastInstruction(const Registers& now) {
     step.event = Event::kMovesStack;
   }
   loaded_from_stack_ &= ~effect.written_registers;
-  if (is_from_stack && effect.destination && IsRegister(*effect.destination))
-    loaded_from_stack_ |= uint64_t{1} << Raw(*effect.destination);
+  for (const std::optional<Cell> to : {effect.destination, effect.second_destination}) {
+    if (is_from_stack && to && IsRegister(*to)) loaded_from_stack_ |= uint64_t{1} << Raw(*to);
+  }
   return true;
 }
 
@@ -113,11 +115,12 @@ bool Burst::FollowFramePointers(const CodeMap::Reader& code, const Registers& re
   const StackMemory memory(stack_);
   for (auto record = registers.Get(cpu::kFramePointer);
        record && addresses_.size() < kDefaultMaxDepth; record = memory.Read(record)) {
-    const std::optional<Address> return_address = memory.Read(*record + kWordSize);
-    if (!return_address || *return_address == Address()) break;
-    addresses_.push_back(*return_address);
-    locations_.push_back(code.Find(*return_address - 1).value_or(CodeLocation()));
-    if (std::ranges::count(starting_code, *return_address) > 0) return true;
+    const Address return_address =
+        cpu::StripSignature(memory.Read(*record + kWordSize).value_or(Address()));
+    if (return_address == Address()) break;
+    addresses_.push_back(return_address);
+    locations_.push_back(code.Find(return_address - 1).value_or(CodeLocation()));
+    if (std::ranges::count(starting_code, return_address) > 0) return true;
   }
   return false;
 }

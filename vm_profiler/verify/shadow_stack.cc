@@ -14,6 +14,7 @@ ShadowStack::ShadowStack(std::pmr::memory_resource* memory, AddressRange first_s
 bool ShadowStack::Execute(const InstructionEffect& effect, const Registers& before,
                           const Registers& after, AddressRange stack) {
   std::optional<Copy> moved = CopyIn(effect.source);
+  const std::optional<Copy> second_moved = CopyIn(effect.second_source);
   Entries& entries = *active_.back();
   bool returned = false;
   if (effect.kind == Kind::kCall) {
@@ -25,17 +26,25 @@ bool ShadowStack::Execute(const InstructionEffect& effect, const Registers& befo
   }
 
   // The new copy counts before the old ones go, so that a move does not abandon the call.
-  const bool keeps_copy =
-      moved && effect.destination &&
-      (IsRegister(*effect.destination) || stack_.Contains(Address(Raw(*effect.destination))));
-  if (keeps_copy) ++Resolve(*moved)->copy_count;
+  std::array moves = {std::pair(moved, effect.destination),
+                      std::pair(second_moved, effect.second_destination)};
+  for (auto& [copy, to] : moves) {
+    if (to && !IsRegister(*to) && !stack_.Contains(Address(Raw(*to)))) to.reset();
+    if (copy && to) ++Resolve(*copy)->copy_count;
+  }
+  // An unwinder that "returns" to a handler may leave stray copies in scratch registers.
+  const bool lands_elsewhere = effect.kind == Kind::kReturn && !returned;
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    if ((effect.written_registers >> i & 1) != 0) Erase(Cell{i}, Cell{i + 1});
+    const bool is_stray =
+        lands_elsewhere && std::ranges::count(cpu::kCalleeSaved, static_cast<Register>(i)) == 0;
+    if (is_stray || (effect.written_registers >> i & 1) != 0) Erase(Cell{i}, Cell{i + 1});
   }
   if (const AddressRange written = effect.written_memory; stack_.Overlaps(written)) {
     Erase(CellAt(written.start - (kWordSize - 1)), CellAt(written.end()));
   }
-  if (keeps_copy) copies_.insert_or_assign(*effect.destination, *moved);
+  for (const auto& [copy, to] : moves) {
+    if (copy && to) copies_.insert_or_assign(*to, *copy);
+  }
 
   if (stack != stack_) {
     SwitchTo(stack, after.sp());

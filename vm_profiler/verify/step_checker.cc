@@ -134,7 +134,7 @@ void StepChecker::WalkFramePointers(const Registers& registers) {
     const StackMemory memory(StackAround(*record));
     const std::optional<Address> return_address = memory.Read(*record + kWordSize);
     if (!return_address) break;
-    actual_.push_back(*return_address);
+    actual_.push_back(cpu::StripSignature(*return_address));
     record = memory.Read(record);
   }
 }

@@ -31,6 +31,7 @@ struct PlainFrame {
     frame.fp = Address(ReadUnchecked<uintptr_t>(slot));
   }
   frame.pc = Address(ReadUnchecked<uintptr_t>(return_slot));
+  if (rule.is_signed()) frame.pc = cpu::StripSignature(frame.pc);
   frame.sp = cfa;
   return true;
 }

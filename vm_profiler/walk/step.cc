@@ -32,7 +32,7 @@ StepResult StepCommon(PackedRule rule, const StackMemory& memory, Registers& reg
   registers.ForgetScratch();
   registers.Set(cpu::kStackPointer, cfa);
   if (rule.loses_stack_pointer()) registers.DoubtStackPointer();
-  registers.set_pc(*return_address);
+  registers.set_pc(rule.is_signed() ? cpu::StripSignature(*return_address) : *return_address);
   return {Outcome::kCaller};
 }
 
@@ -134,7 +134,8 @@ class FrameValues {
   } else if (!registers.Get(cpu::kStackPointer)) {
     return {Outcome::kFailed, has_slots, bytecode};
   }
-  registers.set_pc(*return_address);
+  registers.set_pc(rule.return_address_signed ? cpu::StripSignature(*return_address)
+                                              : *return_address);
   return {rule.signal_frame ? Outcome::kInterruptedCaller : Outcome::kCaller, has_slots, bytecode};
 }
 
@@ -153,7 +154,7 @@ bool StepByFramePointer(const StackMemory& memory, Registers& registers) {
   if (!return_address) return false;
   // Nothing says what the frame did to the other registers.
   registers = Registers();
-  registers.set_pc(*return_address);
+  registers.set_pc(cpu::StripSignature(*return_address));
   registers.Set(cpu::kFramePointer, memory.Read(record));
   registers.Set(cpu::kStackPointer, *record + 2 * kWordSize);
   return true;

@@ -93,7 +93,8 @@ class Walker {
     const CodeFacts code = FindCode();
     const Address sp = frame_.sp();
     const Address pc = frame_.pc();
-    const StackMemory memory = stack_.MemoryFor(sp, kind_ == Frame::Kind::kInterrupted);
+    const bool is_interrupted = kind_ == Frame::Kind::kInterrupted;
+    const StackMemory memory = stack_.MemoryFor(sp, is_interrupted);
     const StepResult step = Step(code.rule, memory, frame_);
     const Way way = Classify(step.outcome, sp);
     lacked_a_value_ =
@@ -118,8 +119,10 @@ class Walker {
       case Way::kNowhere:
         break;
     }
-    return code.rule.exists() ? Recover(sp, WalkEnd::kBadRule, nullptr)
-                              : Recover(sp, WalkEnd::kUnknownCode, &memory);
+    // With a link register, the frame may be empty, and its caller's stack pointer the same.
+    const ExitFrame* exit = NextExitFrameAbove(is_interrupted && cpu::kLinkRegister ? sp - 1 : sp);
+    return code.rule.exists() ? Recover(sp, exit, WalkEnd::kBadRule, nullptr)
+                              : Recover(sp, exit, WalkEnd::kUnknownCode, &memory);
   }
 
   // Where a step from the frame at `sp` has led. A rule is believed only if it makes progress.
@@ -156,9 +159,9 @@ class Walker {
 
   // The frame at `sp` could not be left. What the VM published is certain, so it comes before a
   // guess, which is tried only if `guess_from` is given.
-  EndOrGoOn Recover(Address sp, WalkEnd failure, const StackMemory* guess_from) {
+  EndOrGoOn Recover(Address sp, const ExitFrame* exit, WalkEnd failure,
+                    const StackMemory* guess_from) {
     lacked_a_value_ = lacked_a_value_ || !frame_.Get(cpu::kFramePointer);
-    const ExitFrame* exit = NextExitFrameAbove(sp);
     if (exit == nullptr && guess_from != nullptr && StepByFramePointer(*guess_from, frame_) &&
         stack_.bounds().Contains(frame_.sp()) && FindCode().location.region != RegionId::kNone) {
       out_.Break(Frame::Link::kGuessed);
