@@ -70,6 +70,7 @@ void CodeSpace::Compact() {
 bool CodeSpace::Write(vmp::AddressRange to, const void* bytes) {
   if (!Pages::Protect(to, PROT_READ | PROT_WRITE)) return false;
   std::memmove(to.start.As<void>(), bytes, to.size);
+  __builtin___clear_cache(to.start.As<char>(), to.end().As<char>());
   return Pages::Protect(to, PROT_READ | PROT_EXEC);
 }
 

@@ -1,8 +1,20 @@
 #include "jit_test_vm/jit/emitter.h"
 
-#include "jit_test_vm/runtime/state.h"
-
 namespace jit_test_vm {
+namespace {
+
+// Those that the call has not pushed already.
+std::vector<Register> RecordRegisters() {
+  if (vmp::cpu::kLinkRegister) return {kFramePointer, *vmp::cpu::kLinkRegister};
+  return {kFramePointer};
+}
+
+template <typename Word>
+std::span<const Word> GroupAt(std::span<const Word> words, size_t first) {
+  return words.subspan(first, std::min(kWordsPerPush, words.size() - first));
+}
+
+}  // namespace
 
 vmp::Result<EmittedCode> CodeBuffer::Take(vmp::Region region, vmp::Result<vmp::UnwindTable> rules,
                                           std::vector<SequenceStart> sequences) const {
@@ -20,36 +32,51 @@ vmp::Result<EmittedCode> Emitter::Finish(vmp::Region region) {
   return Take(std::move(region), Rules(), std::move(sequences_));
 }
 
-void Emitter::SelectEntry() {
-  mov(x86::rax, Field(kCallee, offsetof(CallTarget, entry)));
-  cmp(kArgumentCount, x86::dword_ptr(kCallee, offsetof(CallTarget, parameter_count)));
-  cmovne(x86::rax, Field(kCallee, offsetof(CallTarget, mismatch_entry)));
+void Emitter::PushRecord() { SaveRegisters(RecordRegisters()); }
+
+void Emitter::PopRecord() { RestoreRegisters(RecordRegisters()); }
+
+void Emitter::SaveRegisters(std::span<const Register> registers) {
+  for (size_t first = 0; first < registers.size(); first += kWordsPerPush) {
+    const std::span group = GroupAt(registers, first);
+    Push(std::vector<Operand>(group.begin(), group.end()));
+  }
 }
 
-void Emitter::PushWords(const x86::Gp& base, size_t offset) {
-  const asmjit::Label next = newLabel();
-  const asmjit::Label done = newLabel();
-  ForgetStackPointer();
-  bind(next);
-  sub(x86::rcx, 1);
-  jb(done);
-  push(x86::qword_ptr(base, x86::rcx, 3, static_cast<int32_t>(offset)));
-  jmp(next);
-  bind(done);
+void Emitter::RestoreRegisters(std::span<const Register> registers) {
+  for (size_t i = registers.size(); i-- > 0;) {
+    if (i % kWordsPerPush == 0) Pop(GroupAt(registers, i));
+  }
+}
+
+int32_t Emitter::SavedAt(size_t index) { return Words(index % kWordsPerPush) - Padded(index + 1); }
+
+int32_t Emitter::PushArguments(std::span<const Operand> arguments) {
+  int32_t pushed = 0;
+  for (size_t i = arguments.size(); i-- > 0;) {
+    if (i % kWordsPerPush != 0) continue;
+    std::vector<Operand> group;
+    for (Operand argument : GroupAt(arguments, i)) {
+      if (Slot* slot = std::get_if<Slot>(&argument); slot != nullptr && slot->base == kStackPointer)
+        slot->offset += pushed;
+      group.push_back(argument);
+    }
+    Push(group);
+    pushed += vmp::cpu::kPushSize;
+  }
+  return pushed;
 }
 
 void Emitter::DropAdaptor(vmp::Address adaptor_return) {
-  const vmp::UnwindRule links_in_registers = vmp::layouts::TailCallShuffle(kLinks, 0)[0];
   const asmjit::Label done = newLabel();
   Begin(Sequence::kDropAdaptor);
-  Assume(links_in_registers);
-  mov(x86::rax, adaptor_return.value());
-  cmp(kReturnAddress, x86::rax);
-  jne(done);
-  mov(kCallersSp, x86::qword_ptr(kCallersFp, -Words(1)));
-  Assume(vmp::layouts::DroppingAdaptor(kLinks)[0]);
-  mov(kReturnAddress, x86::qword_ptr(kCallersFp, Words(1)));
-  mov(kCallersFp, x86::qword_ptr(kCallersFp));
+  Assume(vmp::layouts::TailCallShuffle(Links(), 0)[0]);
+  Move(kResult, Constant(adaptor_return));
+  JumpIf(kReturnAddress, Condition::kNotEqual, kResult, done);
+  Move(kCallersSp, Slot{kCallersFp, -Words(1)});
+  Assume(vmp::layouts::DroppingAdaptor(Links())[0]);
+  Move(kReturnAddress, Slot{kCallersFp, Words(1)});
+  Move(kCallersFp, Slot{kCallersFp});
   bind(done);
 }
 

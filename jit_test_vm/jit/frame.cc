@@ -6,7 +6,12 @@
 namespace jit_test_vm {
 namespace {
 
-using namespace x86::regs;
+// From a frame record, which has the parameters above it.
+void LoadLinks(Emitter& a, Slot record, size_t parameter_count) {
+  a.Move(kReturnAddress, Slot{record.base, record.offset + Words(1)});
+  a.Move(kCallersFp, record);
+  a.LoadAddress(kCallersSp, Slot{record.base, record.offset + Words(2) + Padded(parameter_count)});
+}
 
 class BaselineFrame final : public Frame {
  public:
@@ -14,21 +19,20 @@ class BaselineFrame final : public Frame {
       : a_(a), register_count_(register_count), parameter_count_(parameter_count) {}
 
   void EmitPrologue() override {
-    a_.push(rbp);
-    a_.mov(rbp, rsp);
-    a_.sub(rsp, Words(register_count_));
+    a_.PushRecord();
+    a_.Move(kFramePointer, kStackPointer);
+    a_.Add(kStackPointer, -Padded(register_count_));
   }
 
-  void EmitEpilogue() override { a_.leave(); }
-
-  void EmitLoadLinks() override {
-    a_.mov(kReturnAddress, x86::qword_ptr(rbp, Words(1)));
-    a_.mov(kCallersFp, x86::qword_ptr(rbp));
-    a_.lea(kCallersSp, Parameter(parameter_count_));
+  void EmitEpilogue() override {
+    a_.Move(kStackPointer, kFramePointer);
+    a_.PopRecord();
   }
 
-  asmjit::Operand Home(Reg reg) const override { return x86::qword_ptr(rbp, -Words(reg + 1)); }
-  x86::Mem Parameter(size_t index) const override { return x86::qword_ptr(rbp, Words(2 + index)); }
+  void EmitLoadLinks() override { LoadLinks(a_, {kFramePointer}, parameter_count_); }
+
+  Operand Home(Reg reg) const override { return Slot{kFramePointer, -Words(reg + 1)}; }
+  Slot Parameter(size_t index) const override { return {kFramePointer, Words(2 + index)}; }
 
  private:
   Emitter& a_;
@@ -36,47 +40,46 @@ class BaselineFrame final : public Frame {
   size_t parameter_count_;
 };
 
-// From the top: arguments, return address, saved registers, slots.
+// From the top: arguments, frame record, other saved registers, slots.
 class OptimizedFrame final : public Frame {
  public:
   OptimizedFrame(Emitter& a, const Plan& plan, size_t parameter_count)
       : a_(a),
         rank_(RankByUse(plan)),
         parameter_count_(parameter_count),
-        saved_count_(std::min(plan.register_count, kMachineRegisters.size())),
-        slot_count_(plan.register_count - saved_count_) {}
+        used_(std::span(vmp::cpu::kCalleeSaved).first(std::min(plan.register_count, kMostUsed))),
+        slot_bytes_(Padded(plan.register_count - used_.size())) {}
 
   void EmitPrologue() override {
-    for (size_t i = 0; i < saved_count_; ++i) a_.push(kMachineRegisters[i]);
-    if (slot_count_ > 0) a_.sub(rsp, Words(slot_count_));
+    a_.PushRecord();
+    a_.SaveRegisters(others());
+    a_.Add(kStackPointer, -slot_bytes_);
   }
 
   void EmitEpilogue() override {
-    if (slot_count_ > 0) a_.add(rsp, Words(slot_count_));
-    for (size_t i = saved_count_; i-- > 0;) a_.pop(kMachineRegisters[i]);
+    a_.Add(kStackPointer, slot_bytes_);
+    a_.RestoreRegisters(others());
+    a_.PopRecord();
   }
 
   void EmitLoadLinks() override {
-    const size_t return_slot = slot_count_ + saved_count_;
-    for (size_t i = 1; i < saved_count_; ++i)
-      a_.mov(kMachineRegisters[i], Word(return_slot - 1 - i));
-    a_.mov(kReturnAddress, Word(return_slot));
-    a_.mov(kCallersFp, Word(return_slot - 1));
-    a_.lea(kCallersSp, Parameter(parameter_count_));
+    for (size_t i = 0; i < others().size(); ++i)
+      a_.Move(others()[i], FromRecord(Emitter::SavedAt(i)));
+    LoadLinks(a_, FromRecord(0), parameter_count_);
   }
 
-  asmjit::Operand Home(Reg reg) const override {
-    if (rank_[reg] < saved_count_) return kMachineRegisters[rank_[reg]];
-    return Word(rank_[reg] - saved_count_);
+  Operand Home(Reg reg) const override {
+    if (rank_[reg] < used_.size()) return used_[rank_[reg]];
+    return Slot{kStackPointer, pushed_bytes + Words(rank_[reg] - used_.size())};
   }
 
-  x86::Mem Parameter(size_t index) const override {
-    return Word(slot_count_ + saved_count_ + 1 + index);
-  }
+  Slot Parameter(size_t index) const override { return FromRecord(Words(2 + index)); }
 
  private:
-  // Every function has at least one register, so rbp is always saved, and first.
-  static constexpr std::array kMachineRegisters = {rbp, rbx, r12, r13, r14};
+  static constexpr size_t kMostUsed = 5;
+
+  // Every function has at least one register, and the first is the frame pointer's.
+  std::span<const Register> others() const { return used_.subspan(1); }
 
   static std::vector<size_t> RankByUse(const Plan& plan) {
     std::vector<size_t> uses(plan.register_count + 1);  // A call with no arguments names one more.
@@ -92,13 +95,15 @@ class OptimizedFrame final : public Frame {
     return rank;
   }
 
-  x86::Mem Word(size_t index) const { return x86::qword_ptr(rsp, Words(pushed_words + index)); }
+  Slot FromRecord(int32_t offset) const {
+    return {kStackPointer, pushed_bytes + slot_bytes_ + Padded(others().size()) + offset};
+  }
 
   Emitter& a_;
   std::vector<size_t> rank_;
   size_t parameter_count_;
-  size_t saved_count_;
-  size_t slot_count_;
+  std::span<const Register> used_;
+  int32_t slot_bytes_;
 };
 
 }  // namespace

@@ -12,7 +12,7 @@ class Frame {
  public:
   // Keeps a frame pointer, and every register in a slot.
   static std::unique_ptr<Frame> Baseline(Emitter& a, const Plan& plan, size_t parameter_count);
-  // Has no frame pointer. The busiest registers live in callee-saved ones, rbp among them.
+  // Has no frame pointer. The busiest registers live in callee-saved ones, its register among them.
   static std::unique_ptr<Frame> Optimized(Emitter& a, const Plan& plan, size_t parameter_count);
 
   virtual ~Frame() = default;
@@ -20,15 +20,16 @@ class Frame {
   virtual void EmitPrologue() = 0;
   // Up to, but not including, the return.
   virtual void EmitEpilogue() = 0;
-  // For a tail call: restores the callee-saved registers but for rbp, and loads the links.
+  // For a tail call: restores the callee-saved registers but for the frame pointer, and loads the
+  // links.
   virtual void EmitLoadLinks() = 0;
 
   // A machine register or a slot.
-  virtual asmjit::Operand Home(Reg reg) const = 0;
-  virtual x86::Mem Parameter(size_t index) const = 0;
+  virtual Operand Home(Reg reg) const = 0;
+  virtual Slot Parameter(size_t index) const = 0;
 
-  // Words that are on the stack for a call that is being prepared.
-  size_t pushed_words = 0;
+  // What is on the stack for a call that is being prepared.
+  int32_t pushed_bytes = 0;
 };
 
 }  // namespace jit_test_vm

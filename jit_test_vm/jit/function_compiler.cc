@@ -10,11 +10,10 @@
 namespace jit_test_vm {
 namespace {
 
-using namespace x86::regs;
 using asmjit::Label;
 using Step = Plan::Step;
 
-// Turns a plan into machine code, for either tier. rax, rcx and rdx are scratch.
+// Turns a plan into machine code, for either tier and any CPU.
 class FunctionCompiler {
  public:
   FunctionCompiler(Vm& vm, const CompileJob& job)
@@ -70,18 +69,18 @@ class FunctionCompiler {
 
   void EmitPrologue() {
     a_.Begin(Sequence::kPrologue);
-    a_.Assume(vmp::layouts::AtEntry(Words(parameter_count_)));
+    a_.Assume(vmp::layouts::AtEntry(Padded(parameter_count_)));
     frame_->EmitPrologue();
-    a_.add(Variable(job_.code.activations), 1);
+    a_.Add(Variable(job_.code.activations), 1);
     if (job_.loop_head) {
       EmitOsrEntry(*job_.loop_head);
       return;
     }
-    a_.cmp(rsp, Field(kState, offsetof(State, stack_limit)));
-    a_.jb(Raise(Fault::kStackOverflow));
+    a_.JumpIf(kStackPointer, Condition::kBelow, Field(kState, offsetof(State, stack_limit)),
+              Raise(Fault::kStackOverflow));
     for (Reg i = 0; i < static_cast<Reg>(parameter_count_); ++i) {
-      a_.mov(rax, frame_->Parameter(i));
-      Store(i, rax);
+      a_.Move(kResult, frame_->Parameter(i));
+      StoreResult(i);
     }
     if (is_baseline_) EmitTierUpCheck();
   }
@@ -89,44 +88,42 @@ class FunctionCompiler {
   // The interpreter has already checked the stack for this activation.
   void EmitOsrEntry(size_t loop_head) {
     a_.Begin(Sequence::kOsrEntry);
-    a_.mov(rcx, frame_->Parameter(0));
+    a_.Move(kSecond, frame_->Parameter(0));
     for (Reg i = 0; i < static_cast<Reg>(bytecode_.register_count); ++i) {
-      a_.mov(rax, x86::qword_ptr(rcx, Words(i)));
-      Store(i, rax);
+      a_.Move(kResult, Slot{kSecond, Words(i)});
+      StoreResult(i);
     }
-    a_.jmp(labels_[plan_.step_of_instruction[loop_head]]);
+    a_.Jump(labels_[plan_.step_of_instruction[loop_head]]);
   }
 
   // This activation goes on in baseline code, and the next one gets the optimized code.
   void EmitTierUpCheck() {
     const Label checked = a_.newLabel();
-    const x86::Mem heat = CountHeat();
-    a_.mov(rcx, vm_.options().heat_before_optimizing);
-    a_.cmp(heat, rcx);
-    a_.jg(Later([this, checked] {
-      a_.Begin(Sequence::kTierUp);
-      Push(Value::Of(&job_.function));
-      CallDirectly(vm_.jit().helpers().optimize);
-      LeaveOnError();
-      a_.jmp(checked);
-    }));
+    const Slot heat = CountHeat();
+    a_.Move(kSecond, vm_.options().heat_before_optimizing);
+    a_.JumpIf(heat, Condition::kGreater, kSecond, Later([this, checked] {
+                a_.Begin(Sequence::kTierUp);
+                CallHelper(vm_.jit().helpers().optimize, {Value::Of(&job_.function).bits()});
+                LeaveOnError();
+                a_.Jump(checked);
+              }));
     a_.bind(checked);
   }
 
-  x86::Mem CountHeat() {
+  Slot CountHeat() {
     a_.Begin(Sequence::kCountHeat);
-    const x86::Mem heat = Variable(job_.function.heat);
-    a_.add(heat, 1);
+    const Slot heat = Variable(job_.function.heat);
+    a_.Add(heat, 1);
     return heat;
   }
 
-  // Returns rax.
+  // Returns kResult.
   void EmitEpilogue() {
     a_.bind(epilogue_);
     a_.Begin(Sequence::kEpilogue);
-    a_.sub(Variable(job_.code.activations, rcx), 1);
+    a_.Add(Variable(job_.code.activations, kSecond), -1);
     frame_->EmitEpilogue();
-    a_.ret(Words(parameter_count_));
+    a_.Return(Padded(parameter_count_));
   }
 
   void EmitStep(const Instruction& in) {
@@ -141,23 +138,21 @@ class FunctionCompiler {
       case Op::kAdd:
       case Op::kSubtract:
       case Op::kMultiply:
-        EmitArithmetic(in);
-        break;
       case Op::kDivide:
       case Op::kRemainder:
-        EmitDivision(in);
+        EmitArithmetic(in);
         break;
       case Op::kLess:
-        EmitComparison(in, x86::CondCode::kL);
+        EmitComparison(in, Condition::kLess);
         break;
       case Op::kLessOrEqual:
-        EmitComparison(in, x86::CondCode::kLE);
+        EmitComparison(in, Condition::kLessOrEqual);
         break;
       case Op::kEqual:
-        EmitComparison(in, x86::CondCode::kE);
+        EmitComparison(in, Condition::kEqual);
         break;
       case Op::kNotEqual:
-        EmitComparison(in, x86::CondCode::kNE);
+        EmitComparison(in, Condition::kNotEqual);
         break;
       case Op::kJump:
       case Op::kJumpIfZero:
@@ -183,91 +178,62 @@ class FunctionCompiler {
 
   void EmitMove(const Instruction& in) {
     a_.Begin(Sequence::kMove);
-    if (in.op == Op::kInteger) a_.mov(rax, Value::Integer(in.k).bits());
-    if (in.op == Op::kFunction) a_.mov(rax, Value::Of(&vm_.function(in.k)).bits());
-    if (in.op == Op::kLoadGlobal) a_.mov(rax, Variable(vm_.global(in.k)));
-    if (in.op == Op::kMove || in.op == Op::kStoreGlobal) Load(rax, in.b);
+    if (in.op == Op::kInteger) a_.Move(kResult, Value::Integer(in.k).bits());
+    if (in.op == Op::kFunction) a_.Move(kResult, Value::Of(&vm_.function(in.k)).bits());
+    if (in.op == Op::kLoadGlobal) a_.Move(kResult, Variable(vm_.global(in.k)));
+    if (in.op == Op::kMove || in.op == Op::kStoreGlobal) Load(kResult, in.b);
     if (in.op == Op::kStoreGlobal) {
-      a_.mov(Variable(vm_.global(in.k), rcx), rax);
+      a_.Move(Variable(vm_.global(in.k), kSecond), kResult);
     } else {
-      Store(in.a, rax);
+      StoreResult(in.a);
     }
   }
 
-  // Into rax and rcx.
   void LoadOperands(const Instruction& in) {
-    Load(rax, in.b);
-    Load(rcx, in.c);
-    if (in.op == Op::kEqual || in.op == Op::kNotEqual) return;
-    a_.mov(edx, eax);
-    a_.or_(edx, ecx);
-    a_.test(dl, 1);
-    a_.jnz(Raise(Fault::kNotAnInteger));
+    Load(kResult, in.b);
+    Load(kSecond, in.c);
+    if (in.op != Op::kEqual && in.op != Op::kNotEqual)
+      a_.JumpUnlessIntegers(Raise(Fault::kNotAnInteger));
   }
 
   void EmitArithmetic(const Instruction& in) {
-    a_.Begin(Sequence::kArithmetic);
+    const bool divides = in.op == Op::kDivide || in.op == Op::kRemainder;
+    a_.Begin(divides ? Sequence::kDivision : Sequence::kArithmetic);
     LoadOperands(in);
-    if (in.op == Op::kAdd) a_.add(rax, rcx);
-    if (in.op == Op::kSubtract) a_.sub(rax, rcx);
-    if (in.op == Op::kMultiply) {
-      a_.sar(rax, 1);
-      a_.imul(rax, rcx);
-    }
-    a_.jo(Raise(Fault::kOverflow));
-    Store(in.a, rax);
+    if (divides) a_.JumpIf(kSecond, Condition::kEqual, 0, Raise(Fault::kDivisionByZero));
+    a_.Calculate(in.op, in.op == Op::kRemainder ? Label() : Raise(Fault::kOverflow));
+    StoreResult(in.a);
   }
 
-  // A tagged divisor is even, so idiv itself cannot overflow.
-  void EmitDivision(const Instruction& in) {
-    a_.Begin(Sequence::kDivision);
-    LoadOperands(in);
-    a_.test(rcx, rcx);
-    a_.jz(Raise(Fault::kDivisionByZero));
-    a_.cqo();
-    a_.idiv(rcx);
-    if (in.op == Op::kDivide) {
-      a_.add(rax, rax);
-      a_.jo(Raise(Fault::kOverflow));
-    }
-    Store(in.a, in.op == Op::kDivide ? rax : rdx);
-  }
-
-  void EmitComparison(const Instruction& in, x86::CondCode condition) {
+  void EmitComparison(const Instruction& in, Condition condition) {
     a_.Begin(Sequence::kComparison);
     LoadOperands(in);
-    a_.cmp(rax, rcx);
-    a_.set(condition, al);
-    a_.movzx(eax, al);
-    a_.add(eax, eax);
-    Store(in.a, rax);
+    a_.Compare(condition);
+    StoreResult(in.a);
   }
 
   void EmitBranch(const Instruction& in) {
     if (in.op == Op::kLoop && is_baseline_) CountHeat();
     a_.Begin(Sequence::kBranch);
     if (in.op == Op::kReturn) {
-      Load(rax, in.b);
-      a_.jmp(epilogue_);
+      Return(frame_->Home(in.b));
     } else if (const Label target = labels_[static_cast<size_t>(in.k)]; in.op == Op::kJumpIfZero) {
-      a_.emit(x86::Inst::kIdCmp, frame_->Home(in.b), 0);
-      a_.je(target);
+      a_.JumpIf(frame_->Home(in.b), Condition::kEqual, 0, target);
     } else {
-      a_.jmp(target);
+      a_.Jump(target);
     }
   }
 
   void EmitCheckCallee(const Instruction& in) {
-    Function* expected = step_->expected_callee;
+    const Function* expected = step_->expected_callee;
     a_.Begin(expected != nullptr ? Sequence::kGuardCallee : Sequence::kCheckCallee);
     LoadCallee(in.b);
     if (expected == nullptr) {
-      a_.test(kCallee.r8(), Value::kTagMask);
-      a_.jnz(Raise(Fault::kNotAFunction));
+      a_.JumpIfAnyBit(kCallee, Value::kTagMask, Raise(Fault::kNotAFunction));
     } else {
-      a_.mov(rax, expected);
-      a_.cmp(kCallee, rax);
-      a_.jne(Later([this] { job_.loop_head ? EmitOsrDeoptimize() : EmitDeoptimize(); }));
+      a_.Move(kResult, Constant(expected));
+      a_.JumpIf(kCallee, Condition::kNotEqual, kResult,
+                Later([this] { job_.loop_head ? EmitOsrDeoptimize() : EmitDeoptimize(); }));
     }
   }
 
@@ -277,34 +243,34 @@ class FunctionCompiler {
     PushArguments(in);
     CallWithPushedArguments(PrepareCallee(in));
     LeaveOnError();
-    Store(in.a, rax);
+    StoreResult(in.a);
   }
 
   // The arguments are pushed as for any call, and then moved up over this frame.
   void EmitTailCall(const Instruction& in) {
     a_.Begin(Sequence::kTailCallArguments);
     PushArguments(in);
-    a_.emit(x86::Inst::kIdMov, r8, PrepareCallee(in));
+    a_.Move(kTarget, PrepareCallee(in));
     EmitLoadLinks();
     a_.DropAdaptor(vm_.jit().stubs().adaptor_return);
 
     a_.Begin(in.k == Instruction::kIndirect ? Sequence::kIndirectShuffle
                                             : Sequence::kDirectShuffle);
     for (size_t i = in.count; i-- > 0;) {  // Highest first, since the two places may overlap.
-      a_.mov(rax, x86::qword_ptr(rsp, Words(i)));
-      a_.mov(x86::qword_ptr(kCallersSp, Words(i) - Words(in.count)), rax);
+      a_.Move(kResult, Slot{kStackPointer, Words(i)});
+      a_.Move(Slot{kCallersSp, Words(i) - Padded(in.count)}, kResult);
     }
-    a_.mov(rbp, kCallersFp);
-    a_.lea(rsp, x86::ptr(kCallersSp, -Words(in.count)));
-    a_.push(kReturnAddress);
-    a_.jmp(r8);
+    a_.Move(kFramePointer, kCallersFp);
+    a_.LoadAddress(kStackPointer, Slot{kCallersSp, -Padded(in.count)});
+    a_.PlaceReturnAddress();
+    a_.Jump(kTarget);
   }
 
   void EmitLoadLinks() {
     a_.Begin(Sequence::kLoadLinks);
-    a_.sub(Variable(job_.code.activations), 1);
+    a_.Add(Variable(job_.code.activations), -1);
     frame_->EmitLoadLinks();
-    frame_->pushed_words = 0;
+    frame_->pushed_bytes = 0;
   }
 
   // The interpreter's frame lies beneath this one and has to go too, so it is handed the call.
@@ -312,128 +278,115 @@ class FunctionCompiler {
     a_.Begin(Sequence::kOsrTailCall);
     SetCallSite();
     for (Reg i = 0; i < in.count; ++i) {
-      Load(rax, static_cast<Reg>(in.c + i));
-      a_.mov(Field(kState, offsetof(State, pending_arguments) + i * sizeof(Value)), rax);
+      Load(kResult, static_cast<Reg>(in.c + i));
+      a_.Move(Field(kState, offsetof(State, pending_arguments) + i * sizeof(Value)), kResult);
     }
     PrepareCallee(in);
-    a_.mov(Field(kState, offsetof(State, pending_callee)), kCallee);
+    a_.Move(Field(kState, offsetof(State, pending_callee)), kCallee);
     SetField(offsetof(State, pending_count), in.count);
-    Return(Value::TailCall());
+    Return(Value::TailCall().bits());
   }
 
   // The interpreter finishes the activation on top of this frame, which then only passes on the
   // result or the tail call.
   void EmitDeoptimize() {
     a_.Begin(Sequence::kDeoptimize);
-    for (size_t i = bytecode_.register_count; i-- > 0;) Push(static_cast<Reg>(i));
-    Push(Value::Integer(static_cast<int64_t>(step_->origin)));
-    Push(Value::Of(&job_.function));
-    CallDirectly(vm_.jit().helpers().deoptimize);
-    a_.cmp(rax, Value::TailCall().bits());
-    a_.jne(epilogue_);
+    std::vector<Operand> arguments = {Value::Of(&job_.function).bits(),
+                                      Value::Integer(static_cast<int64_t>(step_->origin)).bits()};
+    for (Reg i = 0; i < static_cast<Reg>(bytecode_.register_count); ++i)
+      arguments.push_back(frame_->Home(i));
+    CallHelper(vm_.jit().helpers().deoptimize, arguments);
+    a_.JumpIf(kResult, Condition::kNotEqual, Value::TailCall().bits(), epilogue_);
     EmitLoadLinks();
     a_.Begin(Sequence::kPendingTailCall);
-    a_.mov(rax, vm_.jit().stubs().pending_tail_call.value());
-    a_.jmp(rax);
+    a_.Move(kResult, Constant(vm_.jit().stubs().pending_tail_call));
+    a_.Jump(kResult);
   }
 
   void EmitOsrDeoptimize() {
     a_.Begin(Sequence::kOsrDeoptimize);
-    a_.mov(rcx, frame_->Parameter(0));
+    a_.Move(kSecond, frame_->Parameter(0));
     for (Reg i = 0; i < static_cast<Reg>(bytecode_.register_count); ++i) {
-      Load(rax, i);
-      a_.mov(x86::qword_ptr(rcx, Words(i)), rax);
+      Load(kResult, i);
+      a_.Move(Slot{kSecond, Words(i)}, kResult);
     }
     SetField(offsetof(State, resume_at), static_cast<int64_t>(step_->origin));
-    Return(Value::Deoptimized());
+    Return(Value::Deoptimized().bits());
   }
 
   Label Raise(Fault fault) {
     return Later([this, fault] {
       a_.Begin(Sequence::kRaise);
       if (fault != Fault::kStackOverflow) SetCallSite();  // That is the fault of the last call.
-      Push(Value::Integer(vmp::Raw(fault)));
-      CallDirectly(vm_.jit().helpers().raise);
-      a_.jmp(epilogue_);
+      CallHelper(vm_.jit().helpers().raise, {Value::Integer(vmp::Raw(fault)).bits()});
+      a_.Jump(epilogue_);
     });
   }
 
   void PushArguments(const Instruction& call) {
     SetCallSite();
-    for (size_t i = call.count; i-- > 0;) Push(static_cast<Reg>(call.c + i));
+    std::vector<Operand> arguments(call.count);
+    for (Reg i = 0; i < call.count; ++i) arguments[i] = frame_->Home(static_cast<Reg>(call.c + i));
+    frame_->pushed_bytes = a_.PushArguments(arguments);
   }
 
   // Both set kCallee and kArgumentCount, and return the operand to call through.
-  asmjit::Operand PrepareCallee(const Instruction& call) {
+  Operand PrepareCallee(const Instruction& call) {
     if (call.k != Instruction::kIndirect) return PrepareCallee(vm_.function(call.k), call.count);
     LoadCallee(call.b);
-    a_.mov(kArgumentCount, call.count);
+    a_.Move(kArgumentCount, call.count);
     a_.SelectEntry();
-    return rax;
+    return kResult;
   }
 
-  asmjit::Operand PrepareCallee(const CallTarget& callee, size_t count) {
-    a_.mov(kCallee, &callee);
-    a_.mov(kArgumentCount, count);
-    const bool counts_match = std::cmp_equal(count, callee.parameter_count);
-    return Field(kCallee,
-                 counts_match ? offsetof(CallTarget, entry) : offsetof(CallTarget, mismatch_entry));
+  Operand PrepareCallee(const CallTarget& callee, int64_t count) {
+    a_.Move(kCallee, Constant(&callee));
+    a_.Move(kArgumentCount, count);
+    return Field(kCallee, count == callee.parameter_count ? offsetof(CallTarget, entry)
+                                                          : offsetof(CallTarget, mismatch_entry));
   }
 
   void LoadCallee(Reg reg) {
     Load(kCallee, reg);
-    a_.sub(kCallee, Value::kFunction);
+    a_.Add(kCallee, -Value::kFunction);
   }
 
-  void CallDirectly(const CallTarget& callee) {
-    CallWithPushedArguments(PrepareCallee(callee, frame_->pushed_words));
+  void CallHelper(const CallTarget& helper, const std::vector<Operand>& arguments) {
+    frame_->pushed_bytes = a_.PushArguments(arguments);
+    CallWithPushedArguments(PrepareCallee(helper, std::ssize(arguments)));
   }
 
-  void CallWithPushedArguments(const asmjit::Operand& target) {
-    const int32_t bytes = Words(std::exchange(frame_->pushed_words, 0));
-    a_.lea(kCallersSp, x86::ptr(rsp, bytes));
-    a_.CallPopping(target, bytes);
+  void CallWithPushedArguments(const Operand& target) {
+    const int32_t bytes = std::exchange(frame_->pushed_bytes, 0);
+    a_.LoadAddress(kCallersSp, Slot{kStackPointer, bytes});
+    a_.Call(target, bytes);
   }
 
-  void LeaveOnError() {
-    a_.cmp(rax, Value::Error().bits());
-    a_.je(epilogue_);
+  void LeaveOnError() { a_.JumpIf(kResult, Condition::kEqual, Value::Error().bits(), epilogue_); }
+
+  void Return(const Operand& result) {
+    a_.Move(kResult, result);
+    a_.Jump(epilogue_);
   }
 
-  void Return(Value value) {
-    a_.mov(rax, value.bits());
-    a_.jmp(epilogue_);
-  }
-
-  void Load(const x86::Gp& to, Reg from) { a_.emit(x86::Inst::kIdMov, to, frame_->Home(from)); }
-  void Store(Reg to, const x86::Gp& from) { a_.emit(x86::Inst::kIdMov, frame_->Home(to), from); }
-
-  void Push(Reg reg) {
-    a_.emit(x86::Inst::kIdPush, frame_->Home(reg));
-    ++frame_->pushed_words;
-  }
-
-  void Push(Value value) {
-    a_.mov(rax, value.bits());
-    a_.push(rax);
-    ++frame_->pushed_words;
-  }
+  void Load(Register to, Reg from) { a_.Move(to, frame_->Home(from)); }
+  void StoreResult(Reg to) { a_.Move(frame_->Home(to), kResult); }
 
   void SetCallSite() {
     SetField(offsetof(State, call_site), std::bit_cast<int64_t>(step_->instruction.at));
   }
 
   void SetField(size_t offset, int64_t bits) {
-    a_.mov(rax, bits);
-    a_.mov(Field(kState, offset), rax);
+    a_.Move(kResult, bits);
+    a_.Move(Field(kState, offset), kResult);
   }
 
   // One of the runtime's words, reached through `scratch`.
   template <typename Word>
     requires(sizeof(Word) == vmp::kWordSize)
-  x86::Mem Variable(Word& word, const x86::Gp& scratch = rax) {
-    a_.mov(scratch, &word);
-    return x86::qword_ptr(scratch);
+  Slot Variable(Word& word, Register scratch = kResult) {
+    a_.Move(scratch, Constant(&word));
+    return {scratch};
   }
 
   Vm& vm_;

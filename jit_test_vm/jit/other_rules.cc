@@ -10,14 +10,14 @@ vmp::Result<vmp::UnwindTable> Inferred(std::span<const uint8_t> code, const vmp:
   vmp::InferOptions options;
   // The one piece of code that is not entered as a function is.
   if (region.function.name == kPendingTailCallName)
-    options.entries = {{{}, vmp::layouts::TailCallShuffle(kLinks, 0)[0]}};
+    options.entries = {{{}, vmp::layouts::TailCallShuffle(Links(), 0)[0]}};
   const vmp::Result<vmp::InferredRules> inferred =
       vmp::InferRules(code, region.range.start, options);
   if (!inferred.ok()) return inferred.error();
   return inferred->rules;
 }
 
-// The first two rows look for the return address a word too high.
+// The first two rows are off by a word.
 vmp::Result<vmp::UnwindTable> Corrupted(const vmp::Region& region) {
   vmp::UnwindTableBuilder builder;
   for (size_t i = 0; i < region.rules.row_count(); ++i) {

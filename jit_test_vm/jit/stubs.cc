@@ -5,76 +5,65 @@
 namespace jit_test_vm {
 namespace {
 
-using namespace x86::regs;
+constexpr std::span<const Register> kSavedAfterRecord =
+    std::span(vmp::cpu::kCalleeSaved).subspan(1);
 
-constexpr std::array kSavedAfterRbp = {rbx, r12, r13, r14, r15};
-
-void PushCalleeSaved(Emitter& a) {
-  for (const x86::Gp& reg : kSavedAfterRbp) a.push(reg);
+void RestoreAllAndReturn(Emitter& a) {
+  a.RestoreRegisters(kSavedAfterRecord);
+  a.PopRecord();
+  a.Return();
 }
 
-void PopCalleeSavedAndReturn(Emitter& a) {
-  for (size_t i = kSavedAfterRbp.size(); i-- > 0;) a.pop(kSavedAfterRbp[i]);
-  a.pop(rbp);
-  a.ret();
-}
-
-// vmp::layouts::EntryFrame. Its arguments are in rdi, rsi, rdx, rcx and r8.
+// vmp::layouts::EntryFrame. It is called from C, with the arguments of Stubs::entry.
 void EmitEntry(Emitter& a) {
-  a.push(rbp);
-  a.mov(rbp, rsp);
-  PushCalleeSaved(a);
-  a.mov(kState, rdi);
-  a.mov(kCallee, rsi);
-  a.mov(kArgumentCount, ecx);
-  a.mov(rax, rdx);
-  a.mov(kCallersSp, rsp);
-  a.PushWords(rax, 0);
-  a.call(r8);
-  a.lea(rsp, x86::ptr(rbp, -Words(kSavedAfterRbp.size())));
-  PopCalleeSavedAndReturn(a);
+  a.PushRecord();
+  a.Move(kFramePointer, kStackPointer);
+  a.SaveRegisters(kSavedAfterRecord);
+  a.Move(kState, kCallee);
+  a.Move(kCallee, kArgumentCount);
+  a.Move(kArgumentCount, kSecond);
+  a.Move(kResult, kCallersSp);
+  a.Move(kCallersSp, kStackPointer);
+  a.PushWords({kResult});
+  a.Call(kTarget);
+  a.Move(kNativeResult, kResult);
+  a.LoadAddress(kStackPointer, Slot{kFramePointer, -Padded(kSavedAfterRecord.size())});
+  RestoreAllAndReturn(a);
 }
 
 // The adaptor, the exit and the bridge take any number of arguments, so no constant gives their
 // caller's stack pointer. They keep it in a slot, as in vmp::layouts::ArgumentsAdaptor.
 void EnterVariadicFrame(Emitter& a) {
-  a.Assume(vmp::layouts::ArgumentsAdaptor(kLinks)[0]);
-  a.push(rbp);
-  a.mov(rbp, rsp);
-  a.push(kCallersSp);
+  a.Assume(vmp::layouts::ArgumentsAdaptor(Links())[0]);
+  a.PushRecord();
+  a.Move(kFramePointer, kStackPointer);
+  std::array<Operand, kWordsPerPush> right_below_record{};
+  right_below_record.back() = kCallersSp;
+  a.PushArguments(right_below_record);
 }
 
-void LoadLinks(Emitter& a, const x86::Gp& callers_fp) {
-  a.mov(kCallersSp, x86::qword_ptr(rbp, -Words(1)));
-  a.mov(kReturnAddress, x86::qword_ptr(rbp, Words(1)));
-  a.mov(callers_fp, x86::qword_ptr(rbp));
+void LoadLinks(Emitter& a, Register callers_fp) {
+  a.Move(kCallersSp, Slot{kFramePointer, -Words(1)});
+  a.Move(kReturnAddress, Slot{kFramePointer, Words(1)});
+  a.Move(callers_fp, Slot{kFramePointer});
 }
 
 void LeaveVariadicFrame(Emitter& a) {
-  LoadLinks(a, rbp);
-  a.mov(rsp, kCallersSp);
-  a.push(kReturnAddress);
-  a.ret();
+  LoadLinks(a, kFramePointer);
+  a.Move(kStackPointer, kCallersSp);
+  a.PlaceReturnAddress();
+  a.Return();
 }
 
 // Returns the offset at which its call returns.
 vmp::CodeOffset EmitAdaptor(Emitter& a) {
-  const asmjit::Label pad = a.newLabel();
-  const asmjit::Label copy = a.newLabel();
+  const Slot parameter_count = Field(kCallee, offsetof(CallTarget, parameter_count));
   EnterVariadicFrame(a);
-  a.mov(kCallersSp, rsp);
-  a.mov(ecx, x86::dword_ptr(kCallee, offsetof(CallTarget, parameter_count)));
-  a.ForgetStackPointer();
-  a.bind(pad);
-  a.cmp(ecx, kArgumentCount);
-  a.jbe(copy);
-  a.push(0);
-  a.sub(ecx, 1);
-  a.jmp(pad);
-  a.bind(copy);
-  a.PushWords(rbp, Words(2));
-  a.mov(kArgumentCount, x86::dword_ptr(kCallee, offsetof(CallTarget, parameter_count)));
-  a.call(Field(kCallee, offsetof(CallTarget, entry)));
+  a.Move(kCallersSp, kStackPointer);
+  a.LoadInt32(kSecond, parameter_count);
+  a.PushWords({kFramePointer, Words(2)}, Emitter::Missing::kZeroPastArgumentCount);
+  a.LoadInt32(kArgumentCount, parameter_count);
+  a.Call(Field(kCallee, offsetof(CallTarget, entry)));
   const vmp::CodeOffset return_offset = a.here();
   LeaveVariadicFrame(a);
   return return_offset;
@@ -84,34 +73,36 @@ vmp::CodeOffset EmitAdaptor(Emitter& a) {
 // one store that publishes it.
 void CallNative(Emitter& a) {
   using Link = vmp::RecordLink<vmp::ExitFrame>;
-  const x86::Mem previous = Field(rsp, offsetof(vmp::ExitFrame, link) + offsetof(Link, previous));
-  const x86::Mem newest_exit_frame = Field(r8, offsetof(vmp::Stack, exit_frames));
+  const auto in_record = [](size_t offset) { return Field(kStackPointer, offset); };
+  const Slot previous = in_record(offsetof(vmp::ExitFrame, link) + offsetof(Link, previous));
+  const Slot newest_exit_frame = Field(kTarget, offsetof(vmp::Stack, exit_frames));
   const asmjit::Label returned = a.newLabel();
 
   EnterVariadicFrame(a);
-  a.sub(rsp, sizeof(vmp::ExitFrame));
-  a.and_(rsp, -16);  // Generated code does not keep the stack aligned.
-  a.mov(r8, Field(kState, offsetof(State, stack)));
-  a.mov(rax, newest_exit_frame);
-  a.mov(previous, rax);
-  a.xor_(rax, rsp);
-  a.mov(Field(rsp, offsetof(vmp::ExitFrame, link) + offsetof(Link, seal)), rax);
-  a.lea(rax, x86::ptr(returned));
-  a.mov(Field(rsp, offsetof(vmp::ExitFrame, return_address)), rax);
-  a.mov(Field(rsp, offsetof(vmp::ExitFrame, stack_pointer)), rsp);
-  a.mov(Field(rsp, offsetof(vmp::ExitFrame, frame_pointer)), rbp);
-  a.mov(newest_exit_frame, rsp);
+  a.ReserveAligned(sizeof(vmp::ExitFrame));
+  a.Move(kTarget, Field(kState, offsetof(State, stack)));
+  a.Move(kResult, newest_exit_frame);
+  a.Move(previous, kResult);
+  a.Xor(kResult, kStackPointer);
+  a.Move(in_record(offsetof(vmp::ExitFrame, link) + offsetof(Link, seal)), kResult);
+  a.LoadAddress(kResult, returned);
+  a.Move(in_record(offsetof(vmp::ExitFrame, return_address)), kResult);
+  a.Move(in_record(offsetof(vmp::ExitFrame, stack_pointer)), kStackPointer);
+  a.Move(in_record(offsetof(vmp::ExitFrame, frame_pointer)), kFramePointer);
+  a.Move(newest_exit_frame, kStackPointer);
 
-  a.mov(ecx, kArgumentCount);
-  a.lea(rdx, x86::ptr(rbp, Words(2)));
-  a.mov(rsi, kCallee);
-  a.mov(rdi, kState);
-  a.call(Field(rsi, offsetof(CallTarget, native)));
+  // The arguments of a NativeEntry, last first.
+  a.Move(kSecond, kArgumentCount);
+  a.LoadAddress(kCallersSp, Slot{kFramePointer, Words(2)});
+  a.Move(kArgumentCount, kCallee);
+  a.Move(kCallee, kState);
+  a.Call(Field(kArgumentCount, offsetof(CallTarget, native)));
   a.bind(returned);
+  a.Move(kResult, kNativeResult);
 
-  a.mov(r8, Field(kState, offsetof(State, stack)));
-  a.mov(rcx, previous);
-  a.mov(newest_exit_frame, rcx);
+  a.Move(kTarget, Field(kState, offsetof(State, stack)));
+  a.Move(kSecond, previous);
+  a.Move(newest_exit_frame, kSecond);
 }
 
 void EmitExit(Emitter& a) {
@@ -122,58 +113,63 @@ void EmitExit(Emitter& a) {
 void EmitBridge(Emitter& a, const Stubs& stubs) {
   const asmjit::Label tail_call = a.newLabel();
   CallNative(a);
-  a.cmp(rax, Value::TailCall().bits());
-  a.je(tail_call);
+  a.JumpIf(kResult, Condition::kEqual, Value::TailCall().bits(), tail_call);
   LeaveVariadicFrame(a);
   a.bind(tail_call);
   LoadLinks(a, kCallersFp);
-  a.mov(rax, stubs.pending_tail_call.value());
-  a.jmp(rax);
+  a.Move(kResult, Constant(stubs.pending_tail_call));
+  a.Jump(kResult);
 }
 
 // A shuffle whose arguments come from the State, and so cannot overlap their destination.
 void EmitPendingTailCall(Emitter& a, const Stubs& stubs) {
   a.DropAdaptor(stubs.adaptor_return);
-  a.mov(rbp, kCallersFp);
-  a.mov(rsp, kCallersSp);
-  a.mov(kCallee, Field(kState, offsetof(State, pending_callee)));
-  a.mov(rcx, Field(kState, offsetof(State, pending_count)));
-  a.mov(kArgumentCount, ecx);
-  a.PushWords(kState, offsetof(State, pending_arguments));
-  a.push(kReturnAddress);
+  a.Move(kFramePointer, kCallersFp);
+  a.Move(kStackPointer, kCallersSp);
+  a.Move(kCallee, Field(kState, offsetof(State, pending_callee)));
+  a.Move(kSecond, Field(kState, offsetof(State, pending_count)));
+  a.Move(kArgumentCount, kSecond);
+  a.PushWords(Field(kState, offsetof(State, pending_arguments)));
+  a.PlaceReturnAddress();
   a.SelectEntry();
-  a.jmp(rax);
+  a.Jump(kResult);
 }
 
-// A suspended stack ends in this frame. What is saved in *rdi is its CFA.
-constexpr int32_t kSwitchFrameSize = Words(2 + kSavedAfterRbp.size());
+// A suspended stack ends in this frame. What is saved through C's first argument is its CFA.
+struct SwitchFrame {
+  explicit SwitchFrame(Emitter& a) {
+    a.PushRecord();
+    a.SaveRegisters(kSavedAfterRecord);
+    size = Stubs::kSavedBySwitch + a.SaveVectors();
+    a.LoadAddress(kResult, Slot{kStackPointer, size});
+    a.Move(Slot{kCallee}, kResult);
+    rule = a.CurrentRule();
+  }
 
-vmp::UnwindRule SuspendStack(Emitter& a) {
-  a.push(rbp);
-  PushCalleeSaved(a);
-  a.lea(rax, x86::ptr(rsp, kSwitchFrameSize));
-  a.mov(x86::ptr(rdi), rax);
-  return a.CurrentRule();
-}
+  int32_t size;
+  vmp::UnwindRule rule;
+};
 
 void EmitSwitchStacks(Emitter& a) {
-  const vmp::UnwindRule suspended = SuspendStack(a);
-  a.lea(rsp, x86::ptr(rsi, -kSwitchFrameSize));
-  a.Assume(suspended);  // The same frame, on the other stack.
-  PopCalleeSavedAndReturn(a);
+  const SwitchFrame frame(a);
+  a.LoadAddress(kStackPointer, Slot{kArgumentCount, -frame.size});
+  a.Assume(frame.rule);  // The same frame, on the other stack.
+  a.RestoreVectors();
+  RestoreAllAndReturn(a);
 }
 
 // The coroutine's outermost frame has its CFA on the resumer's stack, so a walk just goes on there.
 void EmitStartCoroutine(Emitter& a) {
-  vmp::UnwindRule on_new_stack = SuspendStack(a);
-  on_new_stack.cfa = vmp::Cfa::LoadedFrom(vmp::Register::kRsp, 0);
-  a.mov(rsp, rdi);
-  a.Assume(on_new_stack);
-  a.mov(rdi, rdx);
-  a.call(rsi);
-  a.mov(rax, x86::qword_ptr(rsp));
-  a.lea(rsp, x86::ptr(rax, -kSwitchFrameSize));
-  PopCalleeSavedAndReturn(a);
+  SwitchFrame frame(a);
+  frame.rule.cfa = vmp::Cfa::LoadedFrom(kStackPointer, 0);
+  a.Move(kStackPointer, kCallee);
+  a.Assume(frame.rule);
+  a.Move(kCallee, kCallersSp);
+  a.Call(kArgumentCount);
+  a.Move(kResult, Slot{kStackPointer});
+  a.LoadAddress(kStackPointer, Slot{kResult, -frame.size});
+  a.RestoreVectors();
+  RestoreAllAndReturn(a);
 }
 
 int64_t MixIn(int64_t sum, int64_t bits) {
@@ -181,40 +177,10 @@ int64_t MixIn(int64_t sum, int64_t bits) {
   return (sum * 31 + Value::FromBits(bits).integer() % kPrime + kPrime) % kPrime;
 }
 
-// Built with asmjit's Compiler, which lays out the frame itself.
 vmp::Result<EmittedCode> EmitChecksum() {
   CodeBuffer buffer;
-  x86::Compiler c(&buffer.holder);
-  const x86::Gp next = c.newIntPtr();
-  const x86::Gp left = c.newInt64();
-  const x86::Gp sum = c.newInt64();
-  const x86::Gp element = c.newInt64();
-  const x86::Gp mix_in = c.newIntPtr();
-  const asmjit::Label loop = c.newLabel();
-  const asmjit::Label done = c.newLabel();
-
-  asmjit::FuncNode* function = c.addFunc(asmjit::FuncSignatureT<int64_t, const void*, size_t>());
-  function->setArg(0, next);
-  function->setArg(1, left);
-  c.xor_(sum, sum);
-  c.bind(loop);
-  c.sub(left, 1);
-  c.jb(done);
-  c.mov(element, x86::ptr(next));
-  c.add(next, sizeof(Value));
-  c.mov(mix_in, vmp::Address::Of(&MixIn).value());
-  asmjit::InvokeNode* call = nullptr;
-  c.invoke(&call, mix_in, asmjit::FuncSignatureT<int64_t, int64_t, int64_t>());
-  call->setArg(0, sum);
-  call->setArg(1, element);
-  call->setRet(0, sum);
-  c.jmp(loop);
-  c.bind(done);
-  c.ret(sum);
-  c.endFunc();
-
   return buffer.Take({.function = {"checksum"}, .tier = vmp::Tier::kStub},
-                     vmp::FinalizeWithRules(c), {{{}, Sequence::kStub}});
+                     CompileChecksum(buffer.holder, MixIn), {{{}, Sequence::kStub}});
 }
 
 // Remembers the first failure, so that the list of stubs reads straight through.

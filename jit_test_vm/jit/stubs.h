@@ -20,6 +20,8 @@ struct Stubs {
   // Jump here with the links loaded, to make the call in State::pending.
   vmp::Address pending_tail_call;
 
+  // The bytes just below a saved stack pointer that hold its stack's general registers.
+  static constexpr int32_t kSavedBySwitch = (1 + vmp::cpu::kCalleeSaved.size()) * vmp::kWordSize;
   // Both save the stack pointer in `*save_sp`. This one runs `body` on the stack just below there.
   void (*start_coroutine)(vmp::Address* save_sp, void (*body)(Vm&) noexcept, Vm& vm) = nullptr;
   // This one returns from the call that saved `sp`.

@@ -15,8 +15,8 @@ constexpr int kMaxNesting = 200;
 
 // The lowest page stays inaccessible, as a guard.
 bool AllocateStack(Coroutine& coroutine) {
-  if (!coroutine.memory.Reserve(Pages::kPageSize + kStackSize)) return false;
-  coroutine.stack.bounds = {coroutine.memory.range().start + Pages::kPageSize, kStackSize};
+  if (!coroutine.memory.Reserve(Pages::PageSize() + kStackSize)) return false;
+  coroutine.stack.bounds = {coroutine.memory.range().start + Pages::PageSize(), kStackSize};
   return Pages::Protect(coroutine.stack.bounds, PROT_READ | PROT_WRITE);
 }
 

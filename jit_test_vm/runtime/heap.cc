@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "jit_test_vm/jit/stubs.h"
 #include "vm_profiler/allocations.h"
 #include "vm_profiler/profiler.h"
 
@@ -75,9 +76,10 @@ Coroutine* Heap::NewCoroutine(Function& body) {
   for (const Coroutine& coroutine : coroutines_) {
     MarkValues({&coroutine.message, 1});
     if (coroutine.phase == Coroutine::Phase::kSuspended)
-      MarkStack(coroutine.suspended_sp, coroutine.stack.bounds.end());
+      MarkStack(coroutine.suspended_sp - Stubs::kSavedBySwitch, coroutine.stack.bounds.end());
     if (coroutine.phase == Coroutine::Phase::kRunning)
-      MarkStack(*coroutine.resumers_sp(), coroutine.stack.resumer.load()->bounds.end());
+      MarkStack(*coroutine.resumers_sp() - Stubs::kSavedBySwitch,
+                coroutine.stack.resumer.load()->bounds.end());
   }
   MarkValues(globals_);
   MarkValues(std::span(state_.pending_arguments).first(state_.pending_count));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "codemap/address.h"
 
@@ -9,7 +10,7 @@ namespace jit_test_vm {
 // Reserved address space, which nothing may touch until it is protected otherwise.
 class Pages {
  public:
-  static constexpr size_t kPageSize = 4096;
+  static size_t PageSize() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
 
   Pages() = default;
   Pages(const Pages&) = delete;
@@ -30,7 +31,7 @@ class Pages {
 
   // Covers every page that `part` touches.
   static bool Protect(vmp::AddressRange part, int protection) {
-    const vmp::Address start = part.start - part.start.value() % kPageSize;
+    const vmp::Address start = part.start - part.start.value() % PageSize();
     return mprotect(start.As<void>(), part.end() - start, protection) == 0;
   }
 
