@@ -91,7 +91,7 @@ class Libgcc {
   }
   bool Find(Address address) const {
     std::array<void*, 3> bases{};
-    return find_(address, bases.data()) != nullptr;
+    return find_(address, static_cast<void*>(bases.data())) != nullptr;
   }
 
  private:

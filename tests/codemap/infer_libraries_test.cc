@@ -12,18 +12,25 @@
 namespace vmp::test {
 namespace {
 
-// Between a register's save and its first use, and after it is restored, both places are right.
+// Between a register's save and its first use, and after it is restored, both places are right. So
+// are both bases for the CFA, while the frame pointer points at its saved value.
 bool Agree(const UnwindRule& compilers, const UnwindRule& inferred) {
-  if (compilers.cfa != inferred.cfa || compilers.return_address != inferred.return_address ||
-      compilers[cpu::kStackPointer] != inferred[cpu::kStackPointer])
-    return false;
-  return std::ranges::all_of(cpu::kCalleeSaved, [&](Register reg) {
-    const auto is_spare_copy = [](Location a, Location b) {
-      return a == Location::Unchanged() && b.kind == Location::Kind::kAtCfa;
-    };
-    return compilers[reg] == inferred[reg] || is_spare_copy(compilers[reg], inferred[reg]) ||
-           is_spare_copy(inferred[reg], compilers[reg]);
-  });
+  const auto agree = [](Location a, Location b, Location in_register) {
+    return a == b || (a == in_register && b.kind == Location::Kind::kAtCfa) ||
+           (b == in_register && a.kind == Location::Kind::kAtCfa);
+  };
+  const Location record = compilers[cpu::kFramePointer];
+  // Only with a link register does the compiler keep to the stack pointer in such a frame.
+  const bool is_through_record = cpu::kLinkRegister && record.kind == Location::Kind::kAtCfa &&
+                                 inferred.cfa == Cfa::At(cpu::kFramePointer, -record.offset);
+  const Location link =
+      cpu::kLinkRegister ? layouts::AtEntry().return_address : Location::Unchanged();
+  return (compilers.cfa == inferred.cfa || is_through_record) &&
+         agree(compilers.return_address, inferred.return_address, link) &&
+         compilers[cpu::kStackPointer] == inferred[cpu::kStackPointer] &&
+         std::ranges::all_of(cpu::kCalleeSaved, [&](Register reg) {
+           return agree(compilers[reg], inferred[reg], Location::Unchanged());
+         });
 }
 
 struct Score {

@@ -13,7 +13,7 @@ namespace {
 using testing::HasSubstr;
 
 CommandResult RunVm(const std::string& arguments) {
-  return RunCommand("jit_test_vm/jit_test_vm " + arguments);
+  return RunCommand("$EMULATOR jit_test_vm/jit_test_vm " + arguments);
 }
 
 std::string Script(const std::string& text) {
@@ -45,7 +45,8 @@ TEST(CommandLine, TheDemosHotStackIsNativeInterpretedJitNativeJit) {
     total += count;
     if (std::regex_search(line, mixed)) hot += count;
   }
-  EXPECT_GT(hot, total / 2);
+  // An emulator slows calls, and so the native code, far more than loops.
+  EXPECT_GT(hot, total / (std::getenv("EMULATOR") != nullptr ? 5 : 2));
 }
 
 TEST(CommandLine, WithoutProfilingOnlyTheScriptSpeaks) {

@@ -22,6 +22,49 @@ std::string HotThen(const std::string& body, const std::string& arguments) {
          arguments + "));";
 }
 
+// The demo is the remaining one, and has a test of its own.
+TEST(Language, TheExamplesPrintTheSameOnEveryCpu) {
+  const std::map<std::string, std::string> outputs = {{"code_churn.vm", "21025600\n"},
+                                                      {"coroutines.vm", "2160\n"},
+                                                      {"deoptimize.vm", "861302\n17991001054\n"},
+                                                      {"fibonacci.vm", "2178309\n"},
+                                                      {"leak.vm", "16000000\n"},
+                                                      {"tail_calls.vm", "95000001\n"}};
+  EXPECT_EQ(Examples().size(), outputs.size() + 1);
+  for (const auto& [name, output] : outputs) EXPECT_EQ(Output(Examples().at(name)), output) << name;
+}
+
+// Its slots are further away than one AArch64 instruction can reach.
+TEST(Language, AFunctionMayHaveNineHundredVariables) {
+  std::string body;
+  for (int i = 1; i < 900; ++i)
+    body += "let v" + std::to_string(i) + " = v" + std::to_string(i - 1) + " + 1;";
+  ExpectInEveryTier("fn g(a, b, c) { return a + b - c; } fn f(v0) {" + body +
+                        "return g(v899, v600, v1); }"
+                        "let i = 0; while i < 5 { f(i); i = i + 1; } print(f(1));",
+                    "1499\n");
+}
+
+// Optimized code keeps these in callee-saved registers, which only the stack switch saves.
+TEST(Language, ArraysSurviveCollectionsWhileTheirCoroutineIsSuspended) {
+  ExpectInEveryTier(R"(
+    fn box(n) { let a = array(1); set(a, 0, n); return a; }
+    fn hold(n) {
+      let a = box(n); let b = box(n); let c = box(n); let d = box(n);
+      a == a; a == a; a == a; b == b; b == b; b == b; c == c; c == c; c == c; d == d; d == d; d == d;
+      yield(0);
+      return get(a, 0) + get(b, 0) + get(c, 0) + get(d, 0);
+    }
+    let sum = 0; let i = 0;
+    while i < 6 {
+      let held = coroutine(hold);
+      resume(held, 1); gc(); box(9); box(9); box(9); box(9);
+      sum = sum + resume(held, 0); i = i + 1;
+    }
+    print(sum);)",
+                    "24\n");
+}
+
 TEST(Language, ArraysSurviveCollectionsWhereverTheyAreHeld) {
   const std::string box =
       "fn box(n) { array(9); let a = array(1); set(a, 0, n); return a; }\n"

@@ -12,22 +12,7 @@
 #include "vm_profiler/allocations.h"
 
 // Like a graphics driver's code: no unwind data, and junk in every callee-saved register.
-asm(R"(
-  .pushsection .text
-CallWithJunk:
-  .irp reg, rbp, rbx, r12, r13, r14, r15
-  push %\reg
-  mov $0x4141414141414140, %\reg
-  .endr
-  push %rbp
-  call *%rsi
-  .irp reg, rbp, r15, r14, r13, r12, rbx, rbp
-  pop %\reg
-  .endr
-  ret
-  .popsection
-)");
-// NOLINTNEXTLINE(misc-use-internal-linkage): it is defined above.
+// NOLINTNEXTLINE(misc-use-internal-linkage): it is defined in assembly.
 jit_test_vm::Value CallWithJunk(
     jit_test_vm::HostCall& call,
     jit_test_vm::Value (*callback)(jit_test_vm::HostCall&)) asm("CallWithJunk");
@@ -187,7 +172,7 @@ struct TailCallWatcher : vmp::InterruptListener {
     Sample& sample = samples[count++];
     sample.walk = vmp::Walk(code, context, stacks, sample.frames);
     const vmp::UnwindRule rule = code.RuleAt(context.registers.pc()).value_or(vmp::UnwindRule());
-    sample.mid_shuffle = rule[vmp::Register::kRbp].kind == vmp::Location::Kind::kRegisterValue;
+    sample.mid_shuffle = rule[vmp::cpu::kFramePointer].kind == vmp::Location::Kind::kRegisterValue;
   }
 
   struct Sample {

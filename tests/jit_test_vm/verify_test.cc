@@ -1,4 +1,5 @@
-// With --full, this takes over two million steps and prints the scores that the docs quote.
+// With --full, this takes over two million steps and prints the scores that the docs quote. With
+// --short it takes few enough for an emulator.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
@@ -6,6 +7,7 @@
 #include <sstream>
 
 #include "codemap/layouts.h"
+#include "jit_test_vm/jit/emitter.h"
 #include "jit_test_vm/runtime/vm.h"
 #include "jit_test_vm/verify/script_stack.h"
 #include "jit_test_vm/verify/verified_run.h"
@@ -15,7 +17,13 @@
 namespace jit_test_vm::test {
 namespace {
 
-bool full_run = false;
+enum class Length : uint8_t { kShort, kUsual, kFull };
+Length length = Length::kUsual;
+
+template <typename Number>
+Number ByLength(Number if_short, Number usually, Number if_full) {
+  return std::array{if_short, usually, if_full}[vmp::Raw(length)];
+}
 
 // Keeps all that the JIT emits, and can damage it.
 struct Recorder : CodeObserver {
@@ -86,14 +94,24 @@ class Survey {
   void Add(const std::string& name, std::string_view source, const VmOptions& options,
            uint64_t max_steps) {
     Recorder recorder;
-    const VerifiedRun run = Verified(source, options, recorder, {.max_steps = max_steps});
+    const auto count_generated = [&](std::span<const vmp::Frame> frames, const vmp::WalkResult&) {
+      generated_steps += std::ranges::any_of(recorder.emitted,
+                                             [&](const Recorder::Emitted& code) {
+                                               return code.id == frames[0].location.region;
+                                             })
+                             ? 1
+                             : 0;
+      return "";
+    };
+    const VerifiedRun run = Verified(source, options, recorder,
+                                     {.max_steps = max_steps, .check_walk = count_generated});
     EXPECT_TRUE(run.report.exact()) << name << '\n' << run.report;
     steps += run.report.steps;
     exact_steps += run.report.exact_steps;
     for (const Recorder::Emitted& code : recorder.emitted) {
       if (Ran(run, code.id)) NoteCoverage(code, NeverReached(run, code.id));
     }
-    if (!full_run && name != "tour") return;
+    if (length != Length::kFull && name != "tour") return;
     Recorder unused;
     const vmp::VerifyOptions plain{.unwinder = vmp::VerifyOptions::Unwinder::kFramePointers,
                                    .max_steps = max_steps};
@@ -102,7 +120,8 @@ class Survey {
     frame_pointer_exact_steps += report.exact_steps;
   }
 
-  uint64_t steps = 0, exact_steps = 0, frame_pointer_steps = 0, frame_pointer_exact_steps = 0;
+  uint64_t steps = 0, exact_steps = 0, generated_steps = 0;
+  uint64_t frame_pointer_steps = 0, frame_pointer_exact_steps = 0;
   std::set<Sequence> whole_sequences;
   std::map<std::string, std::set<vmp::CodeOffset>> missed_in_stubs;
 
@@ -130,16 +149,24 @@ TEST(VerifyVm, ExactAtEveryInstructionOfEveryKindOfSequence) {
   Survey survey;
   const VmOptions& eager = Configurations().at("eager");
   survey.Add("tour", kTour, eager, UINT64_MAX);
+  survey.Add("compiled to interpreted",
+             "fn cold() {} fn away() { return cold(); } fn hot(n) { if n == 0 { cold(); away(); } }"
+             "hot(1); hot(1); hot(1); hot(0);",
+             {.calls_before_baseline = 2}, UINT64_MAX);
+  survey.Add("tail calls", Examples().at("tail_calls.vm"), eager, 160'000);
   for (const auto& [name, source] : Examples()) {
-    survey.Add(name, source, {}, full_run ? 100'000 : 20'000);
-    survey.Add(name, source, eager, full_run ? 100'000 : 20'000);
+    const uint64_t steps = ByLength(0U, 20'000U, 100'000U);
+    if (steps == 0) break;
+    survey.Add(name, source, {}, steps);
+    survey.Add(name, source, eager, steps);
   }
-  for (unsigned seed = 0; seed < (full_run ? 100U : 8U); ++seed) {
+  for (unsigned seed = 0; seed < ByLength(2U, 8U, 100U); ++seed) {
     survey.Add("seed " + std::to_string(seed), RandomProgram(seed), RandomOptions(seed),
                UINT64_MAX);
   }
 
-  EXPECT_GE(survey.steps, full_run ? 2'000'000 : 400'000);
+  EXPECT_GE(survey.steps, ByLength(250'000, 400'000, 2'000'000));
+  EXPECT_GE(survey.generated_steps, 200'000);
   for (uint8_t kind = 0; kind < vmp::Raw(Sequence::kCount); ++kind) {
     EXPECT_TRUE(survey.whole_sequences.contains(Sequence{kind})) << "sequence " << +kind;
   }
@@ -147,7 +174,8 @@ TEST(VerifyVm, ExactAtEveryInstructionOfEveryKindOfSequence) {
               testing::AllOf(testing::SizeIs(8),
                              testing::Each(testing::Pair(testing::_, testing::IsEmpty()))));
   EXPECT_LT(survey.frame_pointer_exact_steps, survey.frame_pointer_steps);
-  std::cout << "rules: exact at " << survey.exact_steps << " of " << survey.steps
+  std::cout << "rules: exact at " << survey.exact_steps << " of " << survey.steps << ", with "
+            << survey.generated_steps << " in generated code"
             << "\nframe pointers: exact at " << survey.frame_pointer_exact_steps << " of "
             << survey.frame_pointer_steps << '\n';
 }
@@ -178,7 +206,9 @@ TEST(VerifyVm, TailCallsBetweenAllArgumentCounts) {
   for (int from = 0; from <= 16; ++from) {
     for (int to = 0; to <= 16; ++to) {
       // By default, the extremes and the counts next to each other.
-      if (!full_run && from % 16 != 0 && to % 16 != 0 && std::abs(from - to) > 1) continue;
+      if (length != Length::kFull && from % 16 != 0 && to % 16 != 0 && std::abs(from - to) > 1)
+        continue;
+      if (length == Length::kShort && (from % 13 > 3 || to % 13 > 3)) continue;
       WriteCallers(source, from, to);
     }
   }
@@ -236,6 +266,8 @@ TEST(VerifyVm, ShiftingTheReturnAddressOfAnyReachedRowNamesThatRow) {
   }
   ASSERT_GT(first_use.size(), 150);
 
+  size_t seen = 0;
+  std::erase_if(first_use, [&seen](const auto&) { return seen++ % ByLength(30U, 1U, 1U) != 0; });
   for (const auto& [which, step] : first_use) {
     const auto [code, row] = which;
     Recorder recorder;
@@ -274,9 +306,11 @@ TEST(VerifyVm, InferredRulesAreExactAt99Point9Percent) {
     EXPECT_GE(report.exact_steps * 1000, report.steps * 999) << source;
   };
   add(kTour, Configurations().at("eager"), UINT64_MAX);
-  for (const char* name : {"tail_calls.vm", "coroutines.vm", "mixed_stack.vm"})
-    add(Examples().at(name), Configurations().at("eager"), full_run ? 300'000 : 40'000);
-  for (unsigned seed = 0; seed < (full_run ? 100U : 6U); ++seed)
+  for (const char* name : {"tail_calls.vm", "coroutines.vm", "mixed_stack.vm"}) {
+    if (length != Length::kShort)
+      add(Examples().at(name), Configurations().at("eager"), ByLength(0U, 40'000U, 300'000U));
+  }
+  for (unsigned seed = 0; seed < ByLength(1U, 6U, 100U); ++seed)
     add(RandomProgram(seed), RandomOptions(seed), UINT64_MAX);
   std::cout << "inferred rules: exact at " << exact_steps << " of " << steps << '\n'
             << faults.str();
@@ -339,7 +373,7 @@ TEST(VerifyVm, TheGeneratedRulesAreTheNamedLayouts) {
     return rules;
   };
   namespace layouts = vmp::layouts;
-  const layouts::LinkRegisters links{vmp::Register::kRdx, vmp::Register::kR10, vmp::Register::kR11};
+  const layouts::LinkRegisters links = Links();
   EXPECT_EQ(rules_of("entry"), layouts::EntryFrame());
   EXPECT_EQ(rules_of("exit"), layouts::ExitFrame(links));
   EXPECT_EQ(rules_of("arguments adaptor"), layouts::ArgumentsAdaptor(links));
@@ -355,6 +389,10 @@ TEST(VerifyVm, TheGeneratedRulesAreTheNamedLayouts) {
 
 int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
-  jit_test_vm::test::full_run = argc > 1 && std::string_view(argv[1]) == "--full";
+  using jit_test_vm::test::Length;
+  for (const std::string_view argument : std::span(argv, static_cast<size_t>(argc))) {
+    if (argument == "--short") jit_test_vm::test::length = Length::kShort;
+    if (argument == "--full") jit_test_vm::test::length = Length::kFull;
+  }
   return RUN_ALL_TESTS();
 }

@@ -15,7 +15,7 @@ namespace {
 // The tests know the lines of this function and of its call.
 #line 100
 [[gnu::always_inline]] inline void Pause() {
-  for (int i = 0; i < 8; ++i) asm volatile("nop");
+  for (int i = 0; i < 200; ++i) asm volatile("nop");
 }
 
 }  // namespace

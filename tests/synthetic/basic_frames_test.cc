@@ -7,11 +7,9 @@
 namespace vmp::test {
 namespace {
 
-using enum Register;
-
 class BasicFrames : public testing::Test, public Machine {
  protected:
-  // "a" finds its frame through rbp, so a callee's rule must recover that.
+  // "a" finds its frame through the frame pointer, so a callee's rule must recover that.
   BasicFrames() { EnterFramePointerFunction(AddCode("a", layouts::FramePointerFunction())); }
 };
 
@@ -21,16 +19,16 @@ TEST_F(BasicFrames, FramePointerFunctionInEveryState) {
   Call(f);
   EXPECT_EQ(Walk(), "root a f");
   EXPECT_TRUE(last_walk.complete);
-  Push(Get(kRbp));
+  PushRecord();
   Jump(f.State(1));
   EXPECT_EQ(Walk(), "root a f");
-  Set(kRbp, sp());
+  Set(kFp, sp());
   Jump(f.State(2));
   EXPECT_EQ(Walk(), "root a f");
   Reserve(64);
   EXPECT_EQ(Walk(), "root a f");
-  Set(kRsp, Get(kRbp));
-  Set(kRbp, Pop());
+  Set(kSp, Get(kFp));
+  PopRecord();
   Jump(f.State(3));
   EXPECT_EQ(Walk(), "root a f");
   Return(16);
@@ -41,20 +39,20 @@ TEST_F(BasicFrames, FixedSizeFrameAndFramelessLeaf) {
   const Code f = AddCode("f", layouts::FixedSizeFrame(40));
   Call(f);
   EXPECT_EQ(Walk(), "root a f");
-  Reserve(40);
+  BuildFixedFrame(40);
   Jump(f.State(1));
   Call(AddCode("leaf", layouts::FramelessLeaf()));
   EXPECT_EQ(Walk(), "root a f leaf");
   Return();
-  Reserve(-40);
+  DropFixedFrame(40);
   Jump(f.State(2));
   EXPECT_EQ(Walk(), "root a f");
 }
 
 TEST_F(BasicFrames, ACallerIsLookedUpInItsCallAndALeafAtItsPc) {
-  const Code f = AddCode("ends in a call", layouts::FramelessLeaf());
+  const Code f = AddCode("ends in a call", {kPushedReturnAddress});
   const Code neighbour = AddCode("neighbour", layouts::FramelessLeaf());
-  Call(f);
+  CallPushing(f);
   Jump(neighbour.start - 5);
   Call(neighbour);
   EXPECT_EQ(Walk(), "root a ends in a call neighbour");
@@ -63,48 +61,37 @@ TEST_F(BasicFrames, ACallerIsLookedUpInItsCallAndALeafAtItsPc) {
   EXPECT_EQ(last_frames[1].address, neighbour.start);
 }
 
-TEST_F(BasicFrames, AnInterruptedFrameMayUseTheRedZoneButACallerMayNot) {
-  keep_red_zone = true;
-  const UnwindRule rule = layouts::AtEntry().With(kRbp, Location::At(kRsp, -128));
-  Call(AddCode("f", {rule}));
-  Slot(sp() - 128) = Get(kRbp);
-  Set(kRbp, Junk());
-  EXPECT_EQ(Walk(), "root a f");
-  Call(AddCode("g", layouts::FramelessLeaf()));
-  EXPECT_EQ(Walk(), "[bad rule] a f g");
-}
-
 TEST_F(BasicFrames, ScratchRegistersAreKnownOnlyInAnInterruptedFrame) {
-  Call(AddCode("f", {{Cfa::At(kRsp, 0), Location::In(kR10)}}));
-  Set(kR10, Pop());
+  Call(AddCode("f", {{Cfa::At(kSp, 0), Location::In(kReturnAddress)}}));
+  Set(kReturnAddress, TakeReturnAddress());
   EXPECT_EQ(Walk(), "root a f");
   Call(AddCode("g", layouts::FramelessLeaf()));
   EXPECT_EQ(Walk(), "[bad rule] f g");
 }
 
 TEST_F(BasicFrames, ASignalFrameLeadsOffTheSignalStackToAnInterruptedFrame) {
-  const Code f = AddCode("f", {{Cfa::At(kRsp, 0), Location::In(kR10)}});
+  const Code f = AddCode("f", {{Cfa::At(kSp, 0), Location::In(kReturnAddress)}});
   Call(f);
-  Set(kR10, Pop());
+  Set(kReturnAddress, TakeReturnAddress());
 
-  UnwindRule trampoline{Cfa::LoadedFrom(kRsp, 16), Location::At(kRsp, 8)};
+  UnwindRule trampoline{Cfa::LoadedFrom(kSp, 16), Location::At(kSp, 8)};
   trampoline.signal_frame = true;
   const Address interrupted_sp = sp();
   context.signal_stack = NewStack();
-  Set(kRsp, context.signal_stack.end() - 64);
+  Set(kSp, context.signal_stack.end() - 64);
   Push(interrupted_sp);
   Push(f.start);
-  Push(Get(kR10));
+  Push(Get(kReturnAddress));
   ClobberScratchRegisters();
-  Jump(AddCode("trampoline", {trampoline.With(kR10, Location::At(kRsp, 0))}).start);
+  Jump(AddCode("trampoline", {trampoline.With(kReturnAddress, Location::At(kSp, 0))}).start);
   Call(AddCode("handler", layouts::FramelessLeaf()));
   EXPECT_EQ(Walk(), "root a f trampoline handler");
   EXPECT_EQ(last_frames[2].kind, Frame::Kind::kInterrupted);
 }
 
 TEST_F(BasicFrames, ADeepStackKeepsItsNewestFramesAndSaysThatItWasCut) {
-  const Code f = AddCode("f", layouts::FramelessLeaf());
-  for (size_t depth = 2; depth < kDefaultMaxDepth; ++depth) Call(f);
+  const Code f = AddCode("f", {kPushedReturnAddress});
+  for (size_t depth = 2; depth < kDefaultMaxDepth; ++depth) CallPushing(f);
   Walk();
   EXPECT_TRUE(last_walk.complete);
   EXPECT_EQ(last_walk.frame_count, 1024);
@@ -122,19 +109,19 @@ TEST_F(BasicFrames, CodeWithNoRuleIsLeftByAGuessThatSaysSo) {
 }
 
 TEST_F(BasicFrames, AJunkFramePointerEndsTheWalkAndKeepsTheLeaf) {
-  Call(AddCode("no rules", {}));
+  CallPushing(AddCode("no rules", {}));
   Push(sp() - kWordSize);  // A record that points at itself.
   Slot(sp() + kWordSize) = Address(0x50);
   const AddressRange stack = stacks.own.bounds;
   for (const Address junk : {Address(), Address(8), stack.start - 8, stack.end() - 8, stack.end(),
                              sp() + 1, sp() - 64, sp()}) {
-    Set(kRbp, junk);
+    Set(kFp, junk);
     EXPECT_EQ(Walk(), "[unknown code] no rules");
   }
 }
 
 TEST_F(BasicFrames, AnUndeclaredStackIsNotRead) {
-  Set(kRsp, NewStack().start + 64);
+  Set(kSp, NewStack().start + 64);
   EXPECT_EQ(Walk(), "[unknown stack] a");
 }
 
@@ -151,7 +138,7 @@ TEST_F(BasicFrames, TheVmCanSayThatItIsNotWalkable) {
 
 TEST_F(BasicFrames, RandomRulesAndRegistersNeverFaultOrLoop) {
   std::mt19937 random(1);
-  const auto any_register = [&] { return static_cast<Register>(random() % 16); };
+  const auto any_register = [&] { return static_cast<Register>(random() % cpu::kRegisterCount); };
   const auto any_offset = [&] { return static_cast<int32_t>(random() % 512) - 64; };
   std::vector<Code> codes;
   while (codes.size() < 200) {
@@ -204,7 +191,7 @@ TEST_F(BasicFrames, ExpressionsComputeOrFailCleanly) {
   EXPECT_EQ(evaluate({kConsts, 0x7c, kDiv, kLit0 + 1, kShra}), "-13");
   EXPECT_EQ(evaluate({kLit0 + 1, kLit0 + 2, kRot, kMinus, kSwap, kMinus}), "97");
   EXPECT_EQ(evaluate({kDup, kOver, kPick, 2, kEq, kBra, 1, 0, kLit0}), "100");
-  EXPECT_EQ(evaluate({kBreg0 + 7, 0, kDerefSize, 1}), "52");
+  EXPECT_EQ(evaluate({kBreg0 + Raw(kSp), 0, kDerefSize, 1}), "52");
   EXPECT_EQ(evaluate({kDeref}), "fails");
   EXPECT_EQ(evaluate({kLit0, kDiv}), "fails");
   EXPECT_EQ(evaluate({kDrop}), "fails");

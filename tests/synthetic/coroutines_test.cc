@@ -5,14 +5,12 @@
 namespace vmp::test {
 namespace {
 
-using enum Register;
-
 class Coroutines : public testing::Test, public Machine {
  protected:
   // Does what ScopedResume does.
   Coroutines() {
     EnterFramePointerFunction(AddCode("resumer", layouts::FramePointerFunction()));
-    resumed_from = {{}, context.registers.pc() + 1, sp(), Get(kRbp)};
+    resumed_from = {{}, context.registers.pc() + 1, sp(), Get(kFp)};
     resumed_from.link.Set(nullptr);
     stacks.own.exit_frames = &resumed_from;
     coroutine.bounds = NewStack();
@@ -21,7 +19,7 @@ class Coroutines : public testing::Test, public Machine {
   }
 
   void SwitchTo(Code code) {
-    Set(kRsp, coroutine.bounds.end() - 64);
+    Set(kSp, coroutine.bounds.end() - 64);
     Jump(code.start);
   }
 
@@ -31,9 +29,10 @@ class Coroutines : public testing::Test, public Machine {
 
 TEST_F(Coroutines, ARuleCanLeadToTheResumer) {
   const Code start =
-      AddCode("start", {layouts::AtEntry(), {Cfa::LoadedFrom(kRsp, 0), Location::AtCfa(-8)}});
+      AddCode("start", {layouts::AtEntry(), {Cfa::LoadedFrom(kSp, 0), Location::AtCfa(-8)}});
   Call(start);
   EXPECT_EQ(Walk(), "root resumer start") << "published, but not yet switched to";
+  Push(TakeReturnAddress());
   const Address resumers_sp = sp() + 8;
   SwitchTo({start.State(1)});
   Slot(sp()) = resumers_sp;
@@ -43,7 +42,7 @@ TEST_F(Coroutines, ARuleCanLeadToTheResumer) {
 }
 
 TEST_F(Coroutines, ARuleCannotLeadToAStackThatIsNotTheResumer) {
-  SwitchTo(AddCode("start", {{Cfa::LoadedFrom(kRsp, 0), Location::AtCfa(-8)}}));
+  SwitchTo(AddCode("start", {{Cfa::LoadedFrom(kSp, 0), Location::AtCfa(-8)}}));
   Slot(sp()) = NewStack().end() - 64;
   EXPECT_EQ(Walk(), "root resumer [gap] start");
 }
@@ -57,7 +56,7 @@ TEST_F(Coroutines, TheRootOfACoroutineLeadsToWhereItWasResumed) {
 }
 
 TEST_F(Coroutines, AMarkedFrameIsTheRootWhateverLiesAboveIt) {
-  SwitchTo(AddCode("body", layouts::FramelessLeaf()));
+  SwitchTo(AddCode("body", {kPushedReturnAddress}));
   coroutine.outermost_frame = sp() + 7;
   EXPECT_EQ(Walk(), "root resumer body");
 }

@@ -8,8 +8,6 @@
 namespace vmp::test {
 namespace {
 
-using enum Register;
-
 class InterpretedFrames : public testing::Test, public Machine {
  protected:
   // The records live on the heap, far from the frames that they belong to.
@@ -83,7 +81,7 @@ TEST_F(InterpretedFrames, ScriptFramesSurviveAWalkThatFails) {
   EnterNative("interpret");
   Publish("a");
   Call({Address(0x50)});
-  Set(kRbp, Address(8));
+  Set(kFp, Address(8));
   EXPECT_EQ(Walk(), "[unknown code] a@0 [gap] ?");
 }
 
@@ -97,7 +95,7 @@ TEST_F(InterpretedFrames, AnActivationAppearsOnceThroughOsrAndDeoptimization) {
   EXPECT_EQ(Walk(), "root caller (f) exit interpret f@0");
   Enter("entry", {.tier = Tier::kStub});
   EXPECT_EQ(Walk(), "root caller (f) exit interpret f@0 entry");
-  Call(AddCode("f loop", layouts::FramelessLeaf(), {.replaces_interpreted_frame = true}));
+  CallPushing(AddCode("f loop", {kPushedReturnAddress}, {.replaces_interpreted_frame = true}));
   EXPECT_EQ(Walk(), "root caller (f) exit interpret entry f loop");
   EnterNative("interpret");
   Publish("g");
@@ -108,17 +106,17 @@ TEST_F(InterpretedFrames, AnActivationAppearsOnceThroughOsrAndDeoptimization) {
 // number.
 TEST_F(InterpretedFrames, SlotsCountOnlyOnceTheyAreWritten) {
   Layout layout = layouts::FramePointerFunction();
-  layout[3] = layout[2].With(kR12, Location::At(kRbp, -16));
-  layout[3].interpreter = {Location::At(kRbp, -8), Location::In(kR12), 32, -1};
+  layout[3] = layout[2].With(kSaved, Location::At(kFp, -16));
+  layout[3].interpreter = {Location::At(kFp, -8), Location::In(kSaved), 32, -1};
   const Code dispatch = AddCode("dispatch", layout, {.tier = Tier::kStub});
   const Code poison = AddBytecode("POISON");
   const auto enter = [&](Code bytecode, uintptr_t offset, const std::string& before) {
     EnterFramePointerFunction(dispatch);
-    Slot(Get(kRbp) - 8) = poison.start + 1;
+    Slot(Get(kFp) - 8) = poison.start + 1;
     EXPECT_EQ(Walk(), before + " dispatch");
-    Slot(Get(kRbp) - 8) = bytecode.start + 1;
-    Slot(Get(kRbp) - 16) = Get(kR12);
-    Set(kR12, Address(offset << 32));
+    Slot(Get(kFp) - 8) = bytecode.start + 1;
+    Slot(Get(kFp) - 16) = Get(kSaved);
+    Set(kSaved, Address(offset << 32));
     Jump(dispatch.State(3));
   };
   enter(AddBytecode("a"), 5, "root");
@@ -126,7 +124,7 @@ TEST_F(InterpretedFrames, SlotsCountOnlyOnceTheyAreWritten) {
   EnterNative("c");
   enter(AddBytecode("d"), 9, "root dispatch a@5 b c");
   EXPECT_EQ(Walk(), "root dispatch a@5 b c dispatch d@9");
-  Slot(Get(kRbp) - 8) = Address(2);  // A frame of another type.
+  Slot(Get(kFp) - 8) = Address(2);  // A frame of another type.
   EXPECT_EQ(Walk(), "root dispatch a@5 b c dispatch");
 }
 

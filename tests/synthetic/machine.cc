@@ -6,12 +6,10 @@
 
 namespace vmp::test {
 
-using enum Register;
-
 Machine::Machine() : junk_code_(AddCode("JUNK", layouts::FramePointerFunction())) {
   stacks.own.bounds = NewStack();
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) Set(static_cast<Register>(i), Junk());
-  Set(kRsp, stacks.own.bounds.end() - 256);
+  Set(kSp, stacks.own.bounds.end() - 256);
   Jump(AddCode("root", {layouts::Outermost()}).start);
 }
 
@@ -33,8 +31,8 @@ Machine::Code Machine::AddBytecode(const std::string& name) {
 }
 
 AddressRange Machine::NewStack() {
-  constexpr size_t kPage = 4096;
-  constexpr size_t kSize = 16 * kPage;
+  constexpr size_t kPage = size_t{64} << 10;  // The largest that any system has.
+  constexpr size_t kSize = kPage;
   const auto bytes =
       mappings_.emplace_back(internal::Mapping::Anonymous(kSize + 2 * kPage).value()).bytes();
   mprotect(bytes.data(), kPage, PROT_NONE);
@@ -51,7 +49,11 @@ Address Machine::Junk() {
 }
 
 void Machine::ClobberScratchRegisters() {
-  for (const Register reg : {kRax, kRcx, kRdx, kRsi, kRdi, kR8, kR9, kR10, kR11}) Set(reg, Junk());
+  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
+    const auto reg = static_cast<Register>(i);
+    if (reg != kSp && reg != cpu::kLinkRegister && std::ranges::count(cpu::kCalleeSaved, reg) == 0)
+      Set(reg, Junk());
+  }
 }
 
 void Machine::Push(Address value) {
@@ -64,20 +66,56 @@ Address Machine::Pop() {
   return Slot(sp() - kWordSize);
 }
 
+void Machine::PlaceReturnAddress(Address address) {
+  cpu::kLinkRegister ? Set(*cpu::kLinkRegister, address) : Push(address);
+}
+
+Address Machine::TakeReturnAddress() {
+  if (!cpu::kLinkRegister) return Pop();
+  const Address address = Get(*cpu::kLinkRegister);
+  Set(*cpu::kLinkRegister, Junk());
+  return address;
+}
+
 void Machine::Call(Code callee) {
-  Push(context.registers.pc() + 5);
+  PlaceReturnAddress(context.registers.pc() + 5);
   Jump(callee.start);
 }
 
+void Machine::CallPushing(Code callee) {
+  Call(callee);
+  Push(TakeReturnAddress());
+}
+
 void Machine::Return(int popped_bytes) {
-  Jump(Pop() - 5);  // Back at the call, so that the test can call again.
+  Jump(TakeReturnAddress() - 5);  // Back at the call, so that the test can call again.
   Reserve(-popped_bytes);
+}
+
+void Machine::PushRecord() {
+  Push(TakeReturnAddress());
+  Push(Get(kFp));
+}
+
+void Machine::PopRecord() {
+  Set(kFp, Pop());
+  PlaceReturnAddress(Pop());
+}
+
+void Machine::BuildFixedFrame(int bytes) {
+  Reserve(bytes);
+  if (cpu::kLinkRegister) Slot(sp()) = TakeReturnAddress();
+}
+
+void Machine::DropFixedFrame(int bytes) {
+  if (cpu::kLinkRegister) PlaceReturnAddress(Slot(sp()));
+  Reserve(-bytes);
 }
 
 void Machine::EnterFramePointerFunction(Code callee) {
   Call(callee);
-  Push(Get(kRbp));
-  Set(kRbp, sp());
+  PushRecord();
+  Set(kFp, sp());
   Reserve(32);
   Jump(callee.State(2));
 }
@@ -85,7 +123,8 @@ void Machine::EnterFramePointerFunction(Code callee) {
 std::string Machine::Walk(size_t max_depth) {
   for (const AddressRange stack : all_stacks_) {
     if (!stack.Contains(sp())) continue;
-    for (int below = keep_red_zone ? 136 : kWordSize; below < 512; below += kWordSize) {
+    for (int below = kWordSize + (keep_red_zone ? cpu::kRedZoneSize : 0); below < 512;
+         below += kWordSize) {
       if (stack.Contains(sp() - below)) Slot(sp() - below) = Junk();
     }
   }

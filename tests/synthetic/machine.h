@@ -9,6 +9,15 @@
 
 namespace vmp::test {
 
+inline constexpr Register kSp = cpu::kStackPointer;
+inline constexpr Register kFp = cpu::kFramePointer;
+inline constexpr Register kSaved = cpu::kCalleeSaved[1];
+// Scratch on every CPU.
+inline constexpr Register kCallersSp{1}, kReturnAddress{10}, kCallersFp{11};
+
+// For a frame that is nothing but its return address.
+inline constexpr UnwindRule kPushedReturnAddress{Cfa::At(kSp, 8), Location::AtCfa(-8)};
+
 // A pretend thread that a test moves by hand, one instruction at a time. Its code does not exist,
 // and its stacks lie between pages that fault.
 //
@@ -39,10 +48,20 @@ class Machine {
   void Jump(Address to) { context.registers.set_pc(to); }
   void Push(Address value);
   Address Pop();
-  void Reserve(int bytes) { Set(Register::kRsp, sp() - bytes); }
+  void Reserve(int bytes) { Set(kSp, sp() - bytes); }
   // Returns to just after the current instruction.
   void Call(Code callee);
+  // The same, but the return address is on the stack whatever the CPU.
+  void CallPushing(Code callee);
   void Return(int popped_bytes = 0);
+  // To and from where a call leaves it.
+  void PlaceReturnAddress(Address address);
+  Address TakeReturnAddress();
+  // The first and the last step of a FramePointerFunction, and of a FixedSizeFrame.
+  void PushRecord();
+  void PopRecord();
+  void BuildFixedFrame(int bytes);
+  void DropFixedFrame(int bytes);
   // Calls a FramePointerFunction, and runs its prologue.
   void EnterFramePointerFunction(Code callee);
 

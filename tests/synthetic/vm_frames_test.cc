@@ -6,20 +6,19 @@
 namespace vmp::test {
 namespace {
 
-using enum Register;
-
-constexpr layouts::LinkRegisters kLinks{kRdx, kR10, kR11};
+constexpr layouts::LinkRegisters kLinks{kCallersSp, kReturnAddress, kCallersFp};
 
 class VmFrames : public testing::Test, public Machine {
  protected:
-  // "outer" needs rbx and "middle" rbp to be recovered, and "caller" its exact stack pointer.
+  // "outer" needs a saved register to be recovered, "middle" the frame pointer, and "caller" its
+  // exact stack pointer.
   VmFrames() {
-    Call(AddCode("outer", {{Cfa::At(kRbx, 8), Location::AtCfa(-8)}}));
-    Set(kRbx, sp());
+    CallPushing(AddCode("outer", {{Cfa::At(kSaved, 8), Location::AtCfa(-8)}}));
+    Set(kSaved, sp());
     Reserve(24);
     EnterFramePointerFunction(AddCode("middle", layouts::FramePointerFunction()));
     Call(AddCode("caller", {layouts::FixedSizeFrame(24)[1]}));
-    Reserve(24);
+    BuildFixedFrame(24);
   }
 
   // Moves on to `pc`, where the frames above "caller" must be `frames`.
@@ -30,7 +29,7 @@ class VmFrames : public testing::Test, public Machine {
 
   void CallWithArguments(Code callee, int count) {
     ClobberScratchRegisters();
-    Set(kRdx, sp());
+    Set(kCallersSp, sp());
     for (int i = 0; i < count; ++i) Push(Junk());
     Call(callee);
   }
@@ -38,32 +37,33 @@ class VmFrames : public testing::Test, public Machine {
   // States 0 to 3 of an adaptor or an exit frame.
   void BuildVariadicFrame(Code code, const std::string& frames) {
     Expect(code.State(0), frames);
-    Push(Get(kRbp));
+    PushRecord();
     Expect(code.State(1), frames);
-    Set(kRbp, sp());
+    Set(kFp, sp());
     Expect(code.State(2), frames);
-    Push(Get(kRdx));
+    Push(Get(kCallersSp));
     ClobberScratchRegisters();
     Expect(code.State(3), frames);
   }
 
   void LeaveVariadicFrame(Code code, const std::string& frames) {
     ClobberScratchRegisters();
-    Set(kRdx, Slot(Get(kRbp) - 8));
-    Set(kR10, Slot(Get(kRbp) + 8));
+    Set(kCallersSp, Slot(Get(kFp) - 8));
+    Set(kReturnAddress, Slot(Get(kFp) + 8));
     Expect(code.State(3), frames);
-    Set(kRbp, Slot(Get(kRbp)));
+    Set(kFp, Slot(Get(kFp)));
     Expect(code.State(4), frames);
-    Set(kRsp, Get(kRdx));
+    Set(kSp, Get(kCallersSp));
     Expect(code.State(5), frames);
-    Push(Get(kR10));
+    PlaceReturnAddress(Get(kReturnAddress));
     Expect(code.State(6), frames);
     Return();
   }
 
-  // A function's states, then DroppingAdaptor's one, then the shuffle's.
+  // A function's first four states, then DroppingAdaptor's one, then the shuffle's.
   Code AddTailCaller(int parameters, int arguments) {
     Layout layout = layouts::FramePointerFunction(8 * parameters);
+    layout.resize(4);
     layout.push_back(layouts::DroppingAdaptor(kLinks)[0]);
     for (const UnwindRule& rule : layouts::TailCallShuffle(kLinks, 8 * arguments))
       layout.push_back(rule);
@@ -73,52 +73,58 @@ class VmFrames : public testing::Test, public Machine {
   void TailCall(Code f, int parameters, int arguments, bool over_adaptor) {
     const std::string before = over_adaptor ? "adaptor f" : "f";
     Expect(f.State(0), before);
-    Push(Get(kRbp));
+    PushRecord();
     Expect(f.State(1), before);
-    Set(kRbp, sp());
+    Set(kFp, sp());
     for (int i = 0; i < arguments; ++i) Push(Junk());
-    Set(kR10, Slot(Get(kRbp) + 8));
-    Set(kR11, Slot(Get(kRbp)));
-    Set(kRdx, Get(kRbp) + 16 + 8 * parameters);
+    Set(kReturnAddress, Slot(Get(kFp) + 8));
+    Set(kCallersFp, Slot(Get(kFp)));
+    Set(kCallersSp, Get(kFp) + 16 + 8 * parameters);
     Expect(f.State(2), before);
     Expect(f.State(5), before);
     if (over_adaptor) {
-      Set(kRdx, Slot(Get(kR11) - 8));
+      Set(kCallersSp, Slot(Get(kCallersFp) - 8));
       Expect(f.State(4), "f");
-      Set(kR10, Slot(Get(kR11) + 8));
+      Set(kReturnAddress, Slot(Get(kCallersFp) + 8));
       Expect(f.State(4), "f");
-      Set(kR11, Slot(Get(kR11)));
+      Set(kCallersFp, Slot(Get(kCallersFp)));
       Expect(f.State(5), "f");
     }
     for (int i = 1; i <= arguments; ++i) {
-      Slot(Get(kRdx) - 8 * i) = Slot(sp() + 8 * (arguments - i));
+      Slot(Get(kCallersSp) - 8 * i) = Slot(sp() + 8 * (arguments - i));
       Expect(f.State(5), "f");
     }
-    Set(kRbp, Get(kR11));
-    Set(kR11, Junk());
+    Set(kFp, Get(kCallersFp));
+    Set(kCallersFp, Junk());
     Expect(f.State(6), "f");
-    Set(kRsp, Get(kRdx) - 8 * arguments);
+    Set(kSp, Get(kCallersSp) - 8 * arguments);
     Expect(f.State(7), "f");
-    Push(Get(kR10));
+    PlaceReturnAddress(Get(kReturnAddress));
     ClobberScratchRegisters();
     Expect(f.State(8), "f");
     Expect(AddCode("g", layouts::FramelessLeaf(8 * arguments)).start, "g");
     Return(8 * arguments);
   }
 
-  static constexpr std::array kSavedAfterRbp = {kRbx, kR12, kR13, kR14, kR15};
+  static constexpr size_t kPushesAfterRecord = 5;
+  static std::span<const Register> SavedByPush(size_t push) {
+    constexpr size_t kEach = cpu::kPushSize / kWordSize;
+    return std::span(cpu::kCalleeSaved).subspan(1 + push * kEach, kEach);
+  }
 
   void BuildEntryFrame(Code entry, const std::string& frames) {
     Call(entry);
     Expect(entry.State(0), frames);
-    Push(Get(kRbp));
+    PushRecord();
     Expect(entry.State(1), frames);
-    Set(kRbp, sp());
-    size_t state = 2;
-    for (const Register reg : kSavedAfterRbp) {
-      Expect(entry.State(state++), frames);
-      Push(Get(reg));
-      Set(reg, Junk());
+    Set(kFp, sp());
+    for (size_t push = 0; push < kPushesAfterRecord; ++push) {
+      Expect(entry.State(2 + push), frames);
+      const std::span registers = SavedByPush(push);
+      for (size_t i = registers.size(); i-- > 0;) {
+        Push(Get(registers[i]));
+        Set(registers[i], Junk());
+      }
     }
     Expect(entry.State(7), frames);
   }
@@ -133,14 +139,14 @@ class VmFrames : public testing::Test, public Machine {
     record.return_address = exit.State(3) + 5;
     Expect(exit.State(3), frames);
     record.stack_pointer = sp();
-    record.frame_pointer = Get(kRbp);
+    record.frame_pointer = Get(kFp);
     Expect(exit.State(3), frames);
     stacks.own.exit_frames = &record;
     Expect(exit.State(3), frames);
   }
 
   void CallCodeWithNoRules() {
-    Call({Address(0x50)});
+    CallPushing({Address(0x50)});
     Reserve(72);
     for (const Register reg : cpu::kCalleeSaved) Set(reg, Junk());
   }
@@ -204,11 +210,11 @@ TEST_F(VmFrames, AnEntryFrameDirectlyFollowedByAnExitFrame) {
   LeaveVariadicFrame(exit, "entry exit");
 
   size_t state = 7;
-  for (size_t i = kSavedAfterRbp.size(); i-- > 0;) {
-    Set(kSavedAfterRbp[i], Pop());
+  for (size_t push = kPushesAfterRecord; push-- > 0;) {
+    for (const Register reg : SavedByPush(push)) Set(reg, Pop());
     Expect(entry.State(++state), "entry");
   }
-  Set(kRbp, Pop());
+  PopRecord();
   Expect(entry.State(13), "entry");
 }
 
@@ -235,9 +241,9 @@ TEST_F(VmFrames, AnExitFrameAlsoRescuesAWalkFromAWrongRule) {
   CallWithArguments(exit, 0);
   BuildVariadicFrame(exit, "exit");
   PublishExitFrame(exit, "exit");
-  const Code wrong = AddCode("wrong", {layouts::FixedSizeFrame(1 << 20)[1]});
+  const Code wrong = AddCode("wrong", {{Cfa::At(kSp, 1 << 20), Location::AtCfa(-8)}});
   Call(wrong);
-  // Only an entry frame would bring back rbx.
+  // Only an entry frame would bring back the saved register.
   EXPECT_EQ(Walk(), "[bad rule] outer middle caller exit [gap] wrong");
 }
 

@@ -54,7 +54,7 @@ TEST(NativeCode, NamesAreDemangled) {
 }
 
 TEST(NativeCode, StepsThroughLibrariesLoadedAfterTheStart) {
-  for (const char* build : {"gcc_bfd", "gcc_bfd_ibt", "clang_lld"}) {
+  for (const char* build : {"gcc_bfd", "gcc_bfd_hardened", "clang_lld"}) {
     SCOPED_TRACE(build);
     const Profile profile = ProfileOf({}, [build] { Plugin(PluginPath(build)).Run(300); });
     ExpectMostlyComplete(profile);

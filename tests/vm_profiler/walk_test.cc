@@ -155,8 +155,8 @@ TEST_F(RealStacks, AWalkNeedsUnderTwoKibOfStack) {
   const ThreadStacks& stacks = ThisThreadStacks();
   // The deepest path: a rare rule with an expression, here for the CFA.
   UnwindTableBuilder builder;
-  const std::array<uint8_t, 4> rsp_plus_8 = {0x77, 0, 0x38, 0x22};
-  const UnwindRule rule{Cfa::Computed(builder.AddExpression(rsp_plus_8)), Location::AtCfa(-8)};
+  const std::array<uint8_t, 4> sp_plus_8 = {0x70 + Raw(cpu::kStackPointer), 0, 0x38, 0x22};
+  const UnwindRule rule{Cfa::Computed(builder.AddExpression(sp_plus_8)), Location::AtCfa(-8)};
   map.Add({{Address(0x1000), 8}, {}, Tier::kStub, builder.Add({}, rule).Build().value()}).value();
 
   Address top;

@@ -33,6 +33,20 @@ lint_javascript() {
   return $status
 }
 
+# Other code picks a CPU's header or source file, and does not ask which CPU it has.
+lint_cpu_tests() {
+  ! cxx_files | grep -vE '(aarch64|x86_64)\.(cc|h)$|/(cpu|isa|this_frame)\.h$' |
+    xargs grep -nE '__(x86_64|amd64|aarch64|arm64)__|cpu::kName *[!=]='
+}
+
+# Usage: tidy FLAG... <FILES
+# Headers are checked through the files that include them. Clang takes libstdc++ 12's own
+# stable_sort for a use of a deprecated function.
+tidy() {
+  xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c++20 -I. -DASMJIT_STATIC \
+    -fno-caret-diagnostics -Wno-deprecated-declarations "$@"
+}
+
 run_lint() {
   local failed=() vm_headers=(-include tools/dev/without_llvm_json.h) directory
   for directory in "$(node -p 'path.resolve(process.execPath, "../../include/node")')" \
@@ -43,13 +57,11 @@ run_lint() {
   bazel_files | xargs "${buildifier:?}" -mode=check -lint=warn || failed+=(buildifier)
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
   lint_javascript || failed+=(eslint/tsc)
+  lint_cpu_tests || failed+=("tests of the CPU")
   files_matching '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. || failed+=(clang-tidy)
-  # Headers are checked through the files that include them. Clang takes libstdc++ 12's own
-  # stable_sort for a use of a deprecated function.
-  files_matching '*.cc' |
-    xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c++20 -I. -DASMJIT_STATIC \
-      -fno-caret-diagnostics -Wno-deprecated-declarations "${vm_headers[@]}" ||
+  files_matching '*.cc' ':!*aarch64.cc' | tidy --target=x86_64-linux-gnu "${vm_headers[@]}" ||
     failed+=(clang-tidy)
+  files_matching '*aarch64.cc' | tidy --target=aarch64-linux-gnu || failed+=(clang-tidy)
   if [[ ${#failed[@]} -gt 0 ]]; then
     say "lint failed: ${failed[*]}"
     return 1

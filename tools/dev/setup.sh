@@ -39,7 +39,8 @@ need_packages() {
 
 need_libraries() {
   local packages=(g++ libasmjit-dev libbenchmark-dev libcli11-dev libdw-dev libgmock-dev
-    libgtest-dev libprotozero-dev libzydis-dev rapidjson-dev zlib1g-dev)
+    libgtest-dev libprotozero-dev rapidjson-dev zlib1g-dev)
+  if [[ $(uname -m) == aarch64 ]]; then packages+=(libcapstone-dev); else packages+=(libzydis-dev); fi
   # Debian's Boost versions conflict with each other, and any of them will do.
   [[ -e /usr/include/boost/lockfree/spsc_queue.hpp ]] || packages+=(libboost-dev)
   need_packages "${packages[@]}" "$@"
@@ -157,7 +158,10 @@ need_clang_tidy() {
 
 need_lint_tools() {
   need_build_tools
-  need_packages clang-format-19 git shellcheck
+  # Each CPU's files are checked against its own system headers.
+  local other_cpu=aarch64
+  [[ $(uname -m) != aarch64 ]] || other_cpu=x86-64
+  need_packages clang-format-19 "g++-$other_cpu-linux-gnu" git libcapstone-dev libzydis-dev shellcheck
   need_clang_tidy
   need_node
   need_vms
