@@ -1,7 +1,8 @@
 // Chrome DevTools' .cpuprofile. It has one timeline and no weights, so each sample is repeated once
 // for each interval of its weight, and the threads follow one another.
 #include <algorithm>
-#include <unordered_map>
+#include <boost/container/flat_map.hpp>
+#include <deque>
 
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
@@ -15,15 +16,18 @@ enum class NodeId : uint32_t { kRoot = 1 };
 
 class CpuProfileWriter {
  public:
-  explicit CpuProfileWriter(const Profile& profile) : profile_(profile) {
-    nodes_.push_back({NodeId::kRoot, {"(root)"}});
+  explicit CpuProfileWriter(const Profile& profile)
+      : profile_(profile), by_stack_(profile.stacks.size()) {
+    nodes_.push_back({NodeId::kRoot, &made_up_.emplace_back(Profile::Function{"(root)"})});
     const auto has_samples = [](const Profile::Thread& thread) { return !thread.samples.empty(); };
     const bool many_threads = std::ranges::count_if(profile.threads, has_samples) > 1;
     for (const Profile::Thread& thread : profile.threads) {
       if (!has_samples(thread)) continue;
       const std::string name =
           "(thread " + std::to_string(Raw(thread.id)) + ": " + thread.name + ')';
-      AddSamples(thread, many_threads ? AddNode(NodeId::kRoot, {name}) : NodeId::kRoot);
+      AddSamples(thread, many_threads ? AddNode(NodeId::kRoot,
+                                                made_up_.emplace_back(Profile::Function{name}))
+                                      : NodeId::kRoot);
     }
   }
 
@@ -51,59 +55,70 @@ class CpuProfileWriter {
  private:
   struct Node {
     NodeId id;
-    Profile::Function function;
-    std::map<FunctionIndex, NodeId> callees;
+    const Profile::Function* function;
+    boost::container::flat_map<FunctionIndex, NodeId> callees;
     std::vector<NodeId> children;
     int64_t hits = 0;
-    std::map<uint32_t, int64_t> hits_by_line;
+    boost::container::flat_map<uint32_t, int64_t> hits_by_line;
+  };
+  // What is known of a stack in the latest thread that had it.
+  struct Seen {
+    NodeId root{}, node{};
+    int64_t hits = 0;
   };
 
   Node& At(NodeId id) { return nodes_[Raw(id) - 1]; }
 
   NodeId AddNode(NodeId parent, const Profile::Function& function) {
     const auto id = static_cast<NodeId>(nodes_.size() + 1);
-    nodes_.push_back({id, function});
+    nodes_.push_back({id, &function});
     At(parent).children.push_back(id);
     return id;
   }
 
+  // Nodes are large, and so each is visited once for a stack rather than once for a sample.
   void AddSamples(const Profile::Thread& thread, NodeId root) {
     const int64_t interval = std::max<int64_t>(profile_.interval.count(), 1);
-    std::unordered_map<StackIndex, NodeId> known = {{StackIndex::kNone, root}};
+    std::vector<StackIndex> sampled;
     int64_t owed = interval / 2;
     for (const Profile::Sample& sample : thread.samples) {
       owed += sample.weight;
       const int64_t hits = owed / interval;
       if (hits == 0) continue;
       owed %= interval;
-      const NodeId leaf = AddPath(sample.stack, known);
-      samples_.insert(samples_.end(), static_cast<size_t>(hits), leaf);
-      At(leaf).hits += hits;
-      if (const uint32_t line = profile_[profile_[sample.stack].frame].position.line) {
-        At(leaf).hits_by_line[line] += hits;
-      }
+      Seen& seen = by_stack_[Raw(sample.stack)];
+      if (seen.root != root) AddPath(sample.stack, root);
+      if (seen.hits == 0) sampled.push_back(sample.stack);
+      seen.hits += hits;
+      samples_.insert(samples_.end(), static_cast<size_t>(hits), seen.node);
+    }
+    for (const StackIndex stack : sampled) {
+      const Seen& seen = by_stack_[Raw(stack)];
+      At(seen.node).hits += seen.hits;
+      if (const uint32_t line = profile_[profile_[stack].frame].position.line)
+        At(seen.node).hits_by_line[line] += seen.hits;
     }
   }
 
-  NodeId AddPath(StackIndex stack, std::unordered_map<StackIndex, NodeId>& known) {
+  void AddPath(StackIndex stack, NodeId root) {
     std::vector<StackIndex> missing;
-    for (; !known.contains(stack); stack = profile_[stack].caller) missing.push_back(stack);
-    NodeId node = known[stack];
+    for (; stack != StackIndex::kNone && by_stack_[Raw(stack)].root != root;
+         stack = profile_[stack].caller)
+      missing.push_back(stack);
+    NodeId node = stack != StackIndex::kNone ? by_stack_[Raw(stack)].node : root;
     for (; !missing.empty(); missing.pop_back()) {
       const FunctionIndex function = profile_[profile_[missing.back()].frame].function;
-      if (!At(node).callees.contains(function)) {
-        const NodeId callee = AddNode(node, profile_[function]);
-        At(node).callees[function] = callee;
-      }
-      node = known[missing.back()] = At(node).callees[function];
+      const auto [callee, is_new] = At(node).callees.try_emplace(function);
+      if (is_new) callee->second = AddNode(node, profile_[function]);
+      node = callee->second;
+      by_stack_[Raw(missing.back())] = {root, node};
     }
-    return node;
   }
 
   void WriteNode(const Node& node) {
     json_.Member("id", node.id);
     json_.ObjectMember("callFrame", [&] {
-      const Profile::Function& function = node.function;
+      const Profile::Function& function = *node.function;
       json_.Member("functionName", NameOrAnonymous(function.name));
       json_.Member("scriptId",
                    std::to_string(function.file.empty() ? 0 : scripts_(function.file) + 1));
@@ -121,7 +136,9 @@ class CpuProfileWriter {
   }
 
   const Profile& profile_;
-  std::vector<Node> nodes_;
+  std::vector<Seen> by_stack_;
+  std::deque<Profile::Function> made_up_;  // For the root and the threads.
+  std::deque<Node> nodes_;
   std::vector<NodeId> samples_;
   Interner<std::string> scripts_;
   Json json_;
