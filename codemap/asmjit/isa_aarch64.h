@@ -3,6 +3,7 @@
 
 #include <asmjit/arm/a64assembler.h>
 #include <asmjit/arm/a64compiler.h>
+#include <asmjit/core.h>
 
 #include "codemap/asmjit/effects_aarch64.h"
 

@@ -84,10 +84,10 @@ class CfiMachine {
     initial_rule_ = rule_;
     Execute(fde_.instructions);
     MoveTo(fde_.code.end());
-    if (const uint64_t link = fde_.cie.return_address_column;
-        cpu::kLinkRegister && link < cpu::kRegisterCount) {
+    if (cpu::kLinkRegister && fde_.cie.return_address_column < cpu::kRegisterCount) {
+      const auto link = static_cast<Register>(fde_.cie.return_address_column);
       TakeInWhatThePltPushed(rows_);
-      for (CfiRow& row : rows_) FindWhatIsInRegisters(row.rule, static_cast<Register>(link));
+      for (CfiRow& row : rows_) FindWhatIsInRegisters(row.rule, link);
     }
     if (problem_.empty()) return {};
     return RecordError(fde_.section_offset, problem_);

@@ -1,3 +1,5 @@
+#include <utility>
+
 #include "codemap/infer/instruction.h"
 #include "codemap/internal/decoder_aarch64.h"
 
@@ -65,7 +67,7 @@ class Translator {
       case Kind::kCall:
         SetControl(Op::kCall);
         // A call to the next instruction only fetches its address.
-        if (out_.is_direct && in_.offset == kInstructionSize) out_.op = Op::kOther;
+        if (out_.is_direct && std::cmp_equal(in_.offset, kInstructionSize)) out_.op = Op::kOther;
         break;
       case Kind::kJump:
         SetControl(Op::kJump);

@@ -244,7 +244,9 @@ class Flow {
   // other registers. So the other ways there are heard first.
   bool ComesBack(BlockIndex call, const SymbolicFrame& frame) {
     const SymbolicFrame* known = frames[Raw(graph_[call].next)].at_start;
-    if (known != nullptr) return known->sp() != frame.sp() || Agree(*known, frame);
+    if (known != nullptr)
+      return known->sp() != frame.sp() || std::ranges::equal(known->slots(), frame.slots()) ||
+             Agree(*known, frame);
     if (std::exchange(notes_[Raw(call)].was_put_off, true)) return true;
     put_off_.push(call);
     return false;

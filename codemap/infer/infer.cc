@@ -150,6 +150,7 @@ class TableWriter {
 
 // It does no harm to strip an address that has no signature, so one answer serves for all the code.
 bool MaySign(const infer::FlowGraph& graph, const InferOptions& options) {
+  if (!cpu::kLinkRegister) return false;
   const auto signs = [](const Block& block) {
     return std::ranges::count(block.instructions, Instruction::Op::kSign, &Instruction::op) > 0;
   };

@@ -161,7 +161,7 @@ void Report() {
       {"vm_profiler, 1,000 threads", OursOn<1000>},
       {"vm_profiler, full rings", Memory},
   }};
-  constexpr size_t kRounds = 5;
+  constexpr size_t kRounds = 9;
   using Runs = std::array<Costs, kRounds>;
   auto* runs = static_cast<Runs*>(mmap(nullptr, sizeof(Runs) * kinds.size(), PROT_READ | PROT_WRITE,
                                        MAP_SHARED | MAP_ANONYMOUS, -1, 0));

@@ -120,7 +120,8 @@ TEST(HandWrittenCode, ARuleThatTrustsTheLinkRegisterAfterACallIsCaught) {
 
 TEST(RuleAssembler, FollowsAsmjitsPrologueAndASignedReturnAddress) {
   using namespace asmjit::a64::regs;
-  constexpr int kPaciasp = 25, kAutiasp = 29;
+  constexpr int kPaciasp = 25;
+  constexpr int kAutiasp = 29;
   asmjit::JitRuntime runtime;
   asmjit::CodeHolder code;
   code.init(runtime.environment());

@@ -13,7 +13,15 @@ CPUS = ["aarch64", "x86_64"]
 X86_64_ONLY = ["@platforms//cpu:x86_64"]
 
 def sources(include, exclude = []):
-    """Like glob, but a file whose name ends in a CPU's is there only for that CPU."""
+    """Like glob, but a file whose name ends in a CPU's is there only for that CPU.
+
+    Args:
+      include: Patterns, as for glob.
+      exclude: Likewise.
+
+    Returns:
+      A configurable list of files.
+    """
     files = native.glob(include, exclude = exclude)
     by_cpu = {cpu: [file for file in files if file.rpartition(".")[0].endswith(cpu)] for cpu in CPUS}
     shared = [file for file in files if not any([file in own for own in by_cpu.values()])]

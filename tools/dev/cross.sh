@@ -14,7 +14,7 @@ need_arm_libraries() {
     -o "Dir::State::Lists=$work/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$work/cache"
     -o "APT::Sandbox::User=$(id -un)")
   (
-    cd "$work"
+    cd "$work" || exit
     "${apt[@]}" update
     "${apt[@]}" download libasmjit-dev libbz2-1.0 libcapstone-dev libdw1 libelf1 libgmock-dev \
       libgtest-dev liblzma5 zlib1g

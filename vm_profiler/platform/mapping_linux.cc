@@ -7,6 +7,7 @@
 #include <array>
 #include <climits>
 #include <system_error>
+#include <utility>
 
 #include "vm_profiler/platform/mapping.h"
 
@@ -60,7 +61,7 @@ bool TryCopyMemory(Address from, std::span<uint8_t> to) {
   const ssize_t copied = process_vm_readv(gettid(), &local, 1, &remote, 1, 0);
   // Emulators and some kernels lack the call.
   if (copied < 0 && errno == ENOSYS) return CopyThroughPipe(from, to);
-  return copied == static_cast<ssize_t>(to.size());
+  return std::cmp_equal(copied, to.size());
 }
 
 Mapping::~Mapping() {

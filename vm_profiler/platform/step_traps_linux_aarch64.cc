@@ -49,6 +49,7 @@ class Copies {
  public:
   Status Map() {
     if (entries_ != nullptr) return {};
+    // NOLINTNEXTLINE(*.MmapWriteExec): one thread may add an entry while another runs one.
     void* memory = mmap(nullptr, kBytes, PROT_READ | PROT_WRITE | PROT_EXEC,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) return SystemError("cannot map executable memory for stepping");
