@@ -1,8 +1,8 @@
 // Chrome DevTools' .cpuprofile. It has one timeline and no weights, so each sample is repeated once
 // for each interval of its weight, and the threads follow one another.
 #include <algorithm>
-#include <boost/container/flat_map.hpp>
 #include <deque>
+#include <map>
 
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
@@ -12,7 +12,7 @@ namespace vmp::internal {
 namespace {
 
 // Ids start at 1, and parents come before their children.
-enum class NodeId : uint32_t { kRoot = 1 };
+enum class NodeId : uint32_t { kNone, kRoot };
 
 class CpuProfileWriter {
  public:
@@ -56,10 +56,10 @@ class CpuProfileWriter {
   struct Node {
     NodeId id;
     const Profile::Function* function;
-    boost::container::flat_map<FunctionIndex, NodeId> callees;
+    std::map<FunctionIndex, NodeId> callees;
     std::vector<NodeId> children;
     int64_t hits = 0;
-    boost::container::flat_map<uint32_t, int64_t> hits_by_line;
+    std::map<uint32_t, int64_t> hits_by_line;
   };
   // What is known of a stack in the latest thread that had it.
   struct Seen {
