@@ -14,8 +14,8 @@ namespace {
 
 // The tests know the lines of this function and of its call.
 #line 100
-[[gnu::always_inline]] inline void Pause() {
-  for (int i = 0; i < 200; ++i) asm volatile("nop");
+[[gnu::always_inline]] inline void Pause() {  // Long enough to be sampled.
+  asm volatile(".rept 200\n nop\n .endr");
 }
 
 }  // namespace
