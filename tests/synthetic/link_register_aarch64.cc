@@ -35,6 +35,20 @@ TEST_F(LinkRegister, ItIsNotBelievedOfACaller) {
   EXPECT_EQ(Walk(), "[bad rule] f g");
 }
 
+TEST_F(LinkRegister, AGuessCrossesFramesThatHaveTheirRecordsAtTheBottom) {
+  const auto enter = [this](Code code, int32_t bytes) {
+    Call(code);
+    Reserve(bytes - 16);
+    PushRecord();
+    Set(kFp, sp());
+  };
+  enter(AddCode("f", {UnwindRule{Cfa::At(kSp, 48), Location::AtCfa(-40)}.With(
+                         kFp, Location::AtCfa(-48))}),
+        48);
+  enter({Address(0x50)}, 96);
+  EXPECT_EQ(Walk(), "root a f [guessed] ?");
+}
+
 TEST_F(LinkRegister, NothingBelowTheStackPointerCanBeNamed) {
   const UnwindRule rule = layouts::AtEntry().With(kFp, Location::At(kSp, -8));
   EXPECT_FALSE(UnwindTableBuilder().Add({}, rule).Build().ok());

@@ -1,3 +1,5 @@
+#include <dlfcn.h>
+#include <sys/rseq.h>
 #include <unistd.h>
 
 #include <array>
@@ -7,6 +9,8 @@
 #include "codemap/layouts.h"
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
+#include "vm_profiler/platform/bare_vdso.h"
+#include "vm_profiler/platform/mapping.h"
 #include "vm_profiler/profiler.h"
 #include "vm_profiler/verifier.h"
 
@@ -161,6 +165,37 @@ TEST(RuleAssembler, FollowsAsmjitsPrologueAndASignedReturnAddress) {
   EXPECT_TRUE(report.exact()) << report;
   EXPECT_EQ(ToString(rules.RuleAt(CodeOffset{8}).value_or(UnwindRule())),
             "cfa=sp+16 ra=[cfa-8] x29=[cfa-16] signed");
+}
+
+// The emulator has no vDSO, so a library stands in for one, with its own unwind data overridden.
+TEST(BareVdso, IsExactByInference) {
+  const char* path = "tests/support/plugin_gcc_bfd_hardened.so";
+  auto* work = reinterpret_cast<int64_t (*)(int64_t)>(dlsym(dlopen(path, RTLD_NOW), "PluginMain"));
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(work), &library);
+  const internal::Mapping file = internal::Mapping::OfFile(path).value();
+  const PlacedRules inferred =
+      internal::RulesForBareVdso(file.bytes(), Address::Of(library.dli_fbase))
+          .value_or(PlacedRules());
+  ASSERT_TRUE(
+      inferred.rules.RuleAt(static_cast<CodeOffset>(Address::Of(work) - inferred.range.start)));
+  const RegionId id =
+      ProcessCodeMap().Add({inferred.range, {"bare"}, Tier::kStub, inferred.rules}).value();
+  const VerifyReport report = Verify([work] { work(2); }).value();
+  ProcessCodeMap().Remove(id).OrAbort();
+  EXPECT_TRUE(report.exact()) << report;
+  for (const RegionCoverage::Instruction& missed : report.coverage.at(0).never_reached)
+    EXPECT_TRUE(inferred.rules.RuleAt(missed.offset) || missed.disassembly == "nop")
+        << missed.disassembly;
+}
+
+TEST(Stepping, EndsBeforeARestartableSequence) {
+  const VerifyReport report =
+      Verify([] {
+        auto* area = (Address::Of(__builtin_thread_pointer()) + __rseq_offset).As<volatile rseq>();
+        area->rseq_cs = 0;
+      }).value();
+  EXPECT_THAT(report.stopped_early, testing::HasSubstr("restartable sequence"));
 }
 
 TEST(Stepping, GivesTheResultsThatTheCpuDoes) {

@@ -5,6 +5,7 @@
 #include "codemap/eh_frame/import.h"
 #include "codemap/layouts.h"
 #include "vm_profiler/native/elf_sections.h"
+#include "vm_profiler/platform/bare_vdso.h"
 #include "vm_profiler/platform/linker_stubs.h"
 
 namespace vmp::internal {
@@ -87,6 +88,10 @@ UnwindTable ModuleLoader::ImportRules() const {
     if (!HoldsLinkerStubs(section.name)) continue;
     UnwindTable rules = RulesForLinkerStubs(section.name, section.contents);
     if (rules.row_count() > 0) stubs.push_back({range, std::move(rules)});
+  }
+  if (path_to_open_.empty() && eh_frame.empty()) {
+    if (const auto inferred = RulesForBareVdso(module_.file.bytes(), module_.bias))
+      stubs.push_back(*inferred);
   }
   Result<ImportedRules> imported = ImportEhFrame(eh_frame, eh_frame_address, module_.code, stubs);
   return imported.ok() ? imported->rules : UnwindTable();

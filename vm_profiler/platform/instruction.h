@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "vm_profiler/context.h"
 
@@ -32,6 +33,7 @@ struct InstructionEffect {
   AddressRange written_memory;
   bool moves_stack_elsewhere = false;  // It sets the stack pointer from another register or memory.
   bool is_unsafe_to_step = false;      // It enters the kernel, or reads or writes the trap flag.
+  std::string_view why_it_cannot_be_stepped;  // If not even a whole function's verifier may.
 };
 
 struct InstructionBytes {

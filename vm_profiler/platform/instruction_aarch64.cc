@@ -6,6 +6,9 @@
 #include "vm_profiler/platform/instruction.h"
 #include "vm_profiler/platform/mapping.h"
 
+// NOLINTNEXTLINE(*-reserved-identifier): glibc has it from 2.35 on.
+extern "C" [[gnu::weak]] const ptrdiff_t __rseq_offset;
+
 namespace vmp::internal {
 namespace {
 
@@ -16,6 +19,12 @@ using Kind = InstructionEffect::Kind;
 
 std::optional<Cell> CellFor(std::optional<Register> reg) {
   return reg ? std::optional(CellOf(*reg)) : std::nullopt;
+}
+
+// `rseq_cs`, in the area that glibc registers for the calling thread.
+Address CurrentSequenceField() {
+  return &__rseq_offset != nullptr ? Address::Of(__builtin_thread_pointer()) + __rseq_offset + 8
+                                   : Address();
 }
 
 // An index may be scaled or extended. Code that moves return addresses has no use for one.
@@ -31,6 +40,9 @@ void NoteTransfer(const Decoded& in, const Registers& before, InstructionEffect&
   std::swap(effect.source, effect.destination);
   std::swap(effect.second_source, effect.second_destination);
   effect.written_memory = {address, in.bytes};
+  // The kernel would take each copy to be outside the sequence, and never restart it.
+  if (address == CurrentSequenceField())
+    effect.why_it_cannot_be_stepped = "the function enters a restartable sequence";
 }
 
 InstructionEffect EffectOf(Word word, const Registers& before) {
@@ -48,9 +60,11 @@ InstructionEffect EffectOf(Word word, const Registers& before) {
       break;
     case Decoded::Kind::kSystemCall:
       effect.kind = Kind::kSystemCall;
-      [[fallthrough]];
-    case Decoded::Kind::kTrap:
       effect.is_unsafe_to_step = true;
+      break;
+    case Decoded::Kind::kTrap:
+    case Decoded::Kind::kInvalid:
+      effect.why_it_cannot_be_stepped = "the function traps";
       break;
     case Decoded::Kind::kAdd:
       effect.moves_stack_elsewhere = in.first == Register::kSp && in.base != Register::kSp;

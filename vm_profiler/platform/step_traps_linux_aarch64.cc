@@ -89,9 +89,9 @@ class Copies {
 
 constinit Copies copies;
 
-// Of the instruction whose copy is running.
+// Of the instruction whose copy is running, or has been interrupted by a handler of the program's.
 struct Displaced {
-  Address next;
+  Address next;                        // Zero if there is none.
   std::optional<uint64_t> callers_x0;  // If that was borrowed.
   aarch64::Reservation reservation;
 };
@@ -113,14 +113,13 @@ Word RedirectLiteralLoad(Word word, const Decoded& in, mcontext_t& registers) {
 
 void Restore(mcontext_t& registers, Address pc) {
   registers.pc = pc.value();
+  displaced.next = {};
   if (const auto x0 = std::exchange(displaced.callers_x0, std::nullopt)) registers.regs[0] = *x0;
 }
 
 void RunCopy(Word word, mcontext_t& registers) {
   const Decoded in = aarch64::Decode(word);
   const Address pc(registers.pc);
-  // The program is to meet these where they are. That ends the stepping.
-  if (in.kind == Decoded::Kind::kTrap || in.kind == Decoded::Kind::kInvalid) return;
   if (in.kind == Decoded::Kind::kLoad && !in.base) word = RedirectLiteralLoad(word, in, registers);
   displaced.next = pc + kInstructionSize;
   if (const std::optional<Address> copy = copies.Of(word)) {
@@ -130,13 +129,7 @@ void RunCopy(Word word, mcontext_t& registers) {
   }
 }
 
-}  // namespace
-
-Status PrepareStepTraps() { return copies.Map(); }
-
-bool IsStepping(const Context& interrupted) { return copies.Contains(interrupted.registers.pc()); }
-
-void TrapAfterNextInstruction(void* ucontext, StepCallback on_step) {
+void Advance(void* ucontext, StepCallback on_step) {
   mcontext_t& registers = RegistersOf(ucontext);
   // The kind of the last branch, which decides what it may land on.
   constexpr uint64_t kBranchType = 0xc00;
@@ -155,18 +148,30 @@ void TrapAfterNextInstruction(void* ucontext, StepCallback on_step) {
   } while (on_step(ContextFromSignal(ucontext)));
 }
 
+}  // namespace
+
+Status PrepareStepTraps() { return copies.Map(); }
+
+bool IsStepping(const Context& /*interrupted*/) { return displaced.next != Address(); }
+
+void TrapAfterNextInstruction(void* ucontext, StepCallback on_step) {
+  displaced = {};
+  Advance(ucontext, on_step);
+}
+
 bool TakeStepTrap(const siginfo_t& info, void* ucontext, StepCallback on_step) {
   mcontext_t& registers = RegistersOf(ucontext);
   const Address pc(registers.pc);
   if (info.si_code != TRAP_BRKPT) return false;
   if (pc == Address::Of(&vmp_internal_start_stepping)) {
     registers.pc = registers.regs[Raw(Register::kX30)];
+    displaced = {};
   } else if (copies.Contains(pc)) {
     Restore(registers, displaced.next);
   } else {
     return false;
   }
-  if (on_step(ContextFromSignal(ucontext))) TrapAfterNextInstruction(ucontext, on_step);
+  if (on_step(ContextFromSignal(ucontext))) Advance(ucontext, on_step);
   return true;
 }
 

@@ -23,7 +23,7 @@ bool Burst::OnStep(const Context& context) {
   if (!effect || !AddStep(context)) return false;
   last_registers_ = now;
   last_effect_ = *effect;
-  return !effect->is_unsafe_to_step;
+  return !effect->is_unsafe_to_step && effect->why_it_cannot_be_stepped.empty();
 }
 
 bool Burst::FollowLastInstruction(const Registers& now) {

@@ -45,9 +45,9 @@ bool StepChecker::OnStep(const Context& context) {
 
   last_registers_ = context.registers;
   last_effect_ = DecodeEffect(context.registers);
-  if (last_effect_.kind == Kind::kSystemCall) {
-    findings_.stopped_early = SingleStepper::WhySystemCallIsUnsafe(context.registers);
-  }
+  findings_.stopped_early = last_effect_.kind == Kind::kSystemCall
+                                ? SingleStepper::WhySystemCallIsUnsafe(context.registers)
+                                : last_effect_.why_it_cannot_be_stepped;
   return findings_.stopped_early.empty();
 }
 

@@ -160,4 +160,17 @@ bool StepByFramePointer(const StackMemory& memory, Registers& registers) {
   return true;
 }
 
+void MendStackPointer(PackedRule callers_rule, Registers& registers) {
+  const MaybeAddress record = registers.Get(cpu::kFramePointer);
+  if (!cpu::kLinkRegister || !callers_rule.exists() || !record) return;
+  const UnwindRule rule =
+      callers_rule.is_common() ? callers_rule.Unpack() : callers_rule.bound().rule;
+  const Location saved = rule[cpu::kFramePointer];
+  if (rule.cfa != Cfa::At(cpu::kStackPointer, rule.cfa.offset) ||
+      saved.kind != Location::Kind::kAtCfa)
+    return;
+  const Address sp = *record - saved.offset - rule.cfa.offset;
+  if (sp > registers.sp()) registers.Set(cpu::kStackPointer, sp);
+}
+
 }  // namespace vmp::internal

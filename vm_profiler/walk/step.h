@@ -23,4 +23,9 @@ StepResult Step(PackedRule rule, const StackMemory& memory, Registers& registers
 // The same for code with no rule, on the assumption that it keeps a frame pointer.
 bool StepByFramePointer(const StackMemory& memory, Registers& registers);
 
+// After that step. With a link register, compilers put the frame record at the bottom of a frame,
+// so the step gave too low a stack pointer. The caller's own record, and its rule, give the right
+// one.
+void MendStackPointer(PackedRule callers_rule, Registers& registers);
+
 }  // namespace vmp::internal

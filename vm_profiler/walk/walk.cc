@@ -162,8 +162,7 @@ class Walker {
   EndOrGoOn Recover(Address sp, const ExitFrame* exit, WalkEnd failure,
                     const StackMemory* guess_from) {
     lacked_a_value_ = lacked_a_value_ || !frame_.Get(cpu::kFramePointer);
-    if (exit == nullptr && guess_from != nullptr && StepByFramePointer(*guess_from, frame_) &&
-        stack_.bounds().Contains(frame_.sp()) && FindCode().location.region != RegionId::kNone) {
+    if (exit == nullptr && guess_from != nullptr && Guess(*guess_from)) {
       out_.Break(Frame::Link::kGuessed);
       AddRecords(sp, frame_.sp(), Frame::Link::kGuessed);
       return std::nullopt;
@@ -178,6 +177,13 @@ class Walker {
     if (exit == nullptr) return failure;
     ContinueFrom(*exit);
     return std::nullopt;
+  }
+
+  bool Guess(const StackMemory& memory) {
+    if (!StepByFramePointer(memory, frame_)) return false;
+    const CodeFacts caller = FindCode();
+    MendStackPointer(caller.rule, frame_);
+    return stack_.bounds().Contains(frame_.sp()) && caller.location.region != RegionId::kNone;
   }
 
   const ExitFrame* NextExitFrameAbove(Address sp) {
