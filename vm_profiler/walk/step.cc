@@ -161,8 +161,9 @@ bool StepByFramePointer(const StackMemory& memory, Registers& registers) {
 }
 
 void MendStackPointer(PackedRule callers_rule, Registers& registers) {
+  if (!cpu::kLinkRegister || !callers_rule.exists()) return;
   const MaybeAddress record = registers.Get(cpu::kFramePointer);
-  if (!cpu::kLinkRegister || !callers_rule.exists() || !record) return;
+  if (!record) return;
   const UnwindRule rule =
       callers_rule.is_common() ? callers_rule.Unpack() : callers_rule.bound().rule;
   const Location saved = rule[cpu::kFramePointer];
