@@ -12,14 +12,14 @@ namespace vmp {
 
 inline constexpr int32_t kWordSize = sizeof(uintptr_t);
 
-// The number inside one of the project's ids or offsets.
+// Returns the integer value of an id or an offset, which this project represents as enums.
 template <typename Enum>
   requires std::is_enum_v<Enum>
 constexpr auto Raw(Enum value) {
   return static_cast<std::underlying_type_t<Enum>>(value);
 }
 
-// A place in the profiled process, which need not be readable. Arithmetic wraps around.
+// An address in the profiled process. It need not be readable, and its arithmetic wraps around.
 class Address {
  public:
   constexpr Address() = default;
@@ -60,10 +60,10 @@ struct AddressRange {
   constexpr bool operator==(const AddressRange&) const = default;
 };
 
-// Bytes from the start of a region.
+// An offset in bytes from the start of a region.
 enum class CodeOffset : uint32_t {};
 
-// Such as "0x1f".
+// Formats a number in hexadecimal, such as "0x1f".
 std::string ToHex(uint64_t value);
 
 }  // namespace vmp

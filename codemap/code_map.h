@@ -26,12 +26,13 @@ struct LocationDescription {
   std::vector<SourceFrame> frames;  // The region's function first, then those inlined into it.
 };
 
-// What code is where, and how to step out of it.
+// The registry of a process's code. It says what code is at an address, and how to unwind it.
 //
-// Regions lie in layers. An address takes its name, and separately its rule, from the first of
-// these that has one: overrides, regions, native modules, what other JITs announce, arenas. Adding
-// or moving a region evicts every region of the same layer that it overlaps, and a concurrent
-// reader sees either the old regions or the new one.
+// Regions lie in layers. In order of precedence, these are: overrides, ordinary regions, native
+// modules, code that other JITs announce, and arenas. An address takes its name from the first
+// layer that has a name for it, and its rule from the first that has a rule. Adding or moving a
+// region evicts every region of the same layer that it overlaps, and a concurrent reader sees
+// either the old regions or the new one.
 //
 // Any thread may call any method. Only Reader is async-signal-safe. Each change costs O(log n).
 class CodeMap {
@@ -42,28 +43,31 @@ class CodeMap {
   CodeMap();
   CodeMap(const CodeMap&) = delete;
   CodeMap& operator=(const CodeMap&) = delete;
-  // No Reader or NameKeeper may be left.
+  // Every Reader and NameKeeper must be destroyed before the map is.
   ~CodeMap();
 
-  // Generated code, or bytecode. Add it before it first runs.
+  // Registers generated code or bytecode. Add the code before it first runs.
   Result<RegionId> Add(Region region);
-  // Rules that beat all others, such as an ELF file's own. With no name, the name beneath shows.
+  // Registers rules that take precedence over all others, including an ELF file's own. If the
+  // region has no name, the code keeps its name from a lower layer.
   Result<RegionId> AddOverride(Region region);
-  // A rule for all code in `range` that has no other. The name is for code in no region.
+  // Registers a default rule for the code in `range` that has no other rule. `name` is shown for
+  // code that is in no other region.
   Result<RegionId> AddArena(AddressRange range, std::string name, const UnwindRule& rule);
-  // Says that `range` maps the same code as the addresses from `original` on. An alias lies in the
-  // layer of regions. An alias of an alias finds nothing.
+  // Declares that `range` maps the same code as the addresses from `original` on. An alias lies in
+  // the layer of ordinary regions. Aliases do not chain: a lookup through two finds nothing.
   Result<RegionId> AddAlias(AddressRange range, Address original);
 
-  // Call these after the last frame has left the old place, and before any enters the new one.
-  // They fail with kNotFound if the region was already removed or evicted.
+  // Call Move or Remove after the last frame has left the code's old address, and before any frame
+  // enters the new one. Both fail with kNotFound if the region was already removed or evicted.
   Status Move(RegionId id, Address new_start);
   Status Remove(RegionId id);
 
-  // Where the region is now, unless it was removed or evicted.
+  // Returns the region's current range, or nothing if it was removed or evicted.
   std::optional<AddressRange> RangeOf(RegionId id) const;
-  // Works while the region is registered, and afterwards for as long as a Reader that could have
-  // found it exists or a NameKeeper holds it.
+  // Returns the tier and the source frames at `location`. This works while the region is
+  // registered. After its removal, it works for as long as a NameKeeper holds the region, or a
+  // Reader that could have found it exists.
   std::optional<LocationDescription> Describe(CodeLocation location) const;
 
  private:
@@ -72,9 +76,10 @@ class CodeMap {
   std::unique_ptr<internal::Registry> registry_;
 };
 
-// Looks up addresses. Lock-free and async-signal-safe, also on a thread that was interrupted while
-// changing the map or while using another Reader. A Reader never holds up a writer, but memory
-// that writers give up is not freed until it ends. Destroy it on the thread that made it.
+// Looks up addresses. It is lock-free and async-signal-safe, even on a thread that was interrupted
+// while changing the map or while using another Reader. A Reader never blocks a writer, but the
+// memory that writers retire is not freed until the Reader is destroyed. Destroy it on the thread
+// that created it.
 class CodeMap::Reader {
  public:
   explicit Reader(const CodeMap& map);
@@ -99,7 +104,7 @@ class CodeMap::Reader {
 //   ... drain the queues, calling Describe ...
 //   keeper.EndPass();
 //
-// One thread at a time. Not async-signal-safe.
+// Only one thread at a time may use a NameKeeper. It is not async-signal-safe.
 class CodeMap::NameKeeper {
  public:
   explicit NameKeeper(const CodeMap& map);
@@ -108,7 +113,7 @@ class CodeMap::NameKeeper {
   ~NameKeeper();
 
   void BeginPass();
-  // Lets go of the regions that no Reader could still find when the pass began.
+  // Releases the removed regions that no Reader could still find when the pass began.
   void EndPass();
 
  private:

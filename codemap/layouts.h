@@ -13,14 +13,15 @@
 
 namespace vmp::layouts {
 
-// The first instruction of any function: the return address is where the call left it.
+// The rule at the first instruction of any function, while the return address is still where the
+// call left it.
 UnwindRule AtEntry(int32_t popped_bytes = 0);
 
-// The body of a function whose frame pointer leads to the top of its frame. Also suits a whole
+// The rule for the body of a function that keeps a standard frame pointer. It also suits a whole
 // arena of such functions.
 UnwindRule FramePointerBody(int32_t popped_bytes = 0);
 
-// A frame that has no caller. A walk that reaches it has reached the root of its stack.
+// The rule for a frame that has no caller. A walk that reaches it is at the root of its stack.
 UnwindRule Outermost();
 
 //   0  ...
@@ -41,15 +42,17 @@ Layout FramePointerFunction(int32_t popped_bytes = 0);
 //   2  ret                                       ret
 Layout FixedSizeFrame(int32_t frame_bytes, int32_t popped_bytes = 0);
 
-// The scratch registers that hold a frame's links to its caller while the stack does not.
+// A frame's links are the three values that lead to its caller. These scratch registers hold them
+// while their stack slots are being overwritten or popped.
 struct LinkRegisters {
   Register caller_sp;  // The caller's stack pointer after the return: the CFA.
   Register return_address;
   Register frame_pointer;
 };
 
-// Replaces a frame by a callee's, whose `outgoing_bytes` of arguments lie ready lower down. Load
-// the links and restore the callee-saved registers first, under the body's rule.
+// A tail call, which replaces the current frame by the callee's. The callee's `outgoing_bytes` of
+// arguments have already been pushed lower on the stack. Before state 0, while the body's rule
+// still holds, load the links and restore the callee-saved registers.
 //
 //   0  ... copy the arguments up to just below caller_sp ...
 //      mov rbp, frame_pointer                    mov x29, frame_pointer
@@ -58,14 +61,16 @@ struct LinkRegisters {
 //   3  jmp callee                                b callee
 Layout TailCallShuffle(LinkRegisters links, int32_t outgoing_bytes);
 
-// Comes before a shuffle whose links lead to an ArgumentsAdaptor, and takes over the adaptor's.
+// Drops an ArgumentsAdaptor beneath a frame that is making a tail call, so that the stack does not
+// grow. It comes before the shuffle, and replaces the frame's links by the adaptor's.
 //
 //      mov caller_sp, [frame_pointer - 8]        ldr caller_sp, [frame_pointer, -8]
 //   0  mov return_address, [frame_pointer + 8]   ldr return_address, [frame_pointer, 8]
 //      mov frame_pointer, [frame_pointer]        ldr frame_pointer, [frame_pointer]
 Layout DroppingAdaptor(LinkRegisters links);
 
-// A frame that pops however many arguments it was given. Its caller passes caller_sp.
+// A stub between a caller and a callee that disagree about the number of arguments. It pops however
+// many it was given, so no constant offset gives its CFA: the caller passes that in caller_sp.
 //
 //   0  push rbp                                  stp x29, x30, [sp, -16]!
 //   1  mov rbp, rsp                              mov x29, sp
@@ -79,12 +84,14 @@ Layout DroppingAdaptor(LinkRegisters links);
 //   6  ret                                       ret
 Layout ArgumentsAdaptor(LinkRegisters links);
 
-// From generated code to a native function that takes any number of arguments. The states are the
-// adaptor's. In state 3 it fills in a vmp::ExitFrame, publishes it, calls, and unpublishes it.
+// The stub through which generated code calls a native function with any number of arguments. Its
+// states are those of ArgumentsAdaptor. In state 3 it fills in a vmp::ExitFrame, publishes it,
+// makes the call, and unpublishes it.
 Layout ExitFrame(LinkRegisters links);
 
-// From native to generated code. It saves every callee-saved register, so the native frames
-// beneath it can be walked even when all that is known above it came from an exit frame.
+// The stub through which native code calls generated code. A walk that resumed from an exit frame
+// knows only the stack and frame pointers. This frame saves every callee-saved register, so the
+// walk can recover the rest and unwind the native frames beneath it.
 //
 //   0        push rbp                            stp x29, x30, [sp, -16]!
 //   1        mov rbp, rsp                        mov x29, sp

@@ -10,7 +10,8 @@
 
 namespace vmp {
 
-// Names one registration in one code map. Never reused, and unchanged when the code moves.
+// Identifies a region in one code map. An id is never reused, and stays the same when the code
+// moves.
 enum class RegionId : uint64_t { kNone = 0 };
 
 enum class Tier : uint8_t {
@@ -22,7 +23,7 @@ enum class Tier : uint8_t {
   kJit,   // Generated code whose tier is not known, as from a perf map.
 };
 
-// Such as "baseline".
+// Returns the tier's name, such as "baseline".
 std::string_view ToString(Tier tier);
 
 // Lines and columns count from 1. Zero means unknown.
@@ -47,11 +48,11 @@ enum class InlinedCallIndex : int32_t { kNone = -1 };
 // A call whose callee was compiled into the region.
 struct InlinedCall {
   SourceFunction callee;
-  SourcePosition call_site;                           // In the caller.
+  SourcePosition call_site;                           // A position in the caller.
   InlinedCallIndex caller = InlinedCallIndex::kNone;  // Must come earlier in the list.
 };
 
-// The source of the code from `start` up to the next row.
+// Gives the source position of the code from `start` up to the next row.
 struct PositionRow {
   CodeOffset start;
   SourcePosition position;
@@ -68,12 +69,13 @@ struct Region {
   UnwindTable rules;
   std::vector<PositionRow> positions;  // In ascending order of offset.
   std::vector<InlinedCall> inlined_calls;
-  // For on-stack replacement: a frame of this code carries on the activation of the nearest
-  // InterpretedFrame beneath it, so a walk that meets it leaves that record out.
+  // Set this for code that is entered by on-stack replacement. A frame of such code continues the
+  // activation of the nearest InterpretedFrame beneath it. A walk that meets the frame leaves that
+  // record out, so that the function does not show twice.
   bool replaces_interpreted_frame = false;
 };
 
-// One source-level frame of a place in a region.
+// One source-level frame at a place in a region. With inlining, a place has several.
 struct SourceFrame {
   SourceFunction function;
   SourcePosition position;

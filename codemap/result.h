@@ -29,7 +29,7 @@ class [[nodiscard]] Result {
   Result(Error error) : state_(std::in_place_index<1>, std::move(error)) {}
 
   bool ok() const { return state_.index() == 0; }
-  // Only for a failure.
+  // Call this only if ok() is false. Otherwise it aborts.
   const Error& error() const {
     const Error* error = std::get_if<1>(&state_);
     if (error == nullptr) std::abort();
@@ -62,9 +62,9 @@ class [[nodiscard]] Status {
   Status(Error error) : result_(std::move(error)) {}
 
   bool ok() const { return result_.ok(); }
-  // Only for a failure.
+  // Call this only if ok() is false. Otherwise it aborts.
   const Error& error() const { return result_.error(); }
-  // Aborts with the message of a failure.
+  // If this is a failure, prints its message and aborts.
   void OrAbort() const { result_.value(); }
 
  private:

@@ -97,6 +97,16 @@ struct InterpreterSlots {
   int32_t bias = 0;
 };
 
+// Where a rule came from, and so how far to trust a frame that was left by it.
+enum class Provenance : uint8_t {
+  kVm,        // The VM gave it, by hand or through RuleAssembler.
+  kCompiler,  // It was read from a compiler's unwind data.
+  kInferred,  // It was worked out from the machine code.
+  // These two describe frames, and are never a rule's.
+  kGuessed,  // There was no rule, so the walk assumed that the frame kept a frame pointer.
+  kNone,     // The frame is interpreted, or there was neither a rule nor a guess.
+};
+
 // How to leave a frame from one range of instructions.
 struct UnwindRule {
   // A copy of this rule in which the caller's value of `reg` is at `location`.
@@ -106,7 +116,13 @@ struct UnwindRule {
     return rule;
   }
   constexpr Location operator[](Register reg) const { return registers[Raw(reg)]; }
-  bool operator==(const UnwindRule&) const = default;
+  // Two rules are equal if they step alike, wherever they came from.
+  constexpr bool operator==(const UnwindRule& other) const {
+    return cfa == other.cfa && return_address == other.return_address &&
+           registers == other.registers && interpreter == other.interpreter &&
+           signal_frame == other.signal_frame &&
+           return_address_signed == other.return_address_signed;
+  }
 
   Cfa cfa;
   Location return_address;
@@ -119,6 +135,8 @@ struct UnwindRule {
   bool signal_frame = false;
   // The return address may carry a pointer-authentication code, which the walker strips.
   bool return_address_signed = false;
+  // ImportEhFrame and InferRules set this, and a rule keeps it when it is copied to another table.
+  Provenance provenance = Provenance::kVm;
 };
 
 // Such as "cfa=rbp+16 ra=[cfa-8] rbp=[cfa-16]".

@@ -22,16 +22,16 @@ class UnwindTable {
   // A row holds from its start to the next row's, and the last one to the end of the region.
   struct Row {
     CodeOffset start;
-    std::optional<UnwindRule> rule;  // None in a gap.
+    std::optional<UnwindRule> rule;  // Empty in a gap, where no rule holds.
   };
 
-  // A table with no rules.
+  // Creates a table with no rules.
   UnwindTable() = default;
 
   size_t row_count() const;
   Row row(size_t index) const;
   std::optional<UnwindRule> RuleAt(CodeOffset offset) const;
-  // The rules for a part of the code, by offset in that part.
+  // Returns the rules for `size` bytes from `start`, with offsets that count from `start`.
   UnwindTable Slice(CodeOffset start, size_t size) const;
 
  private:
@@ -44,7 +44,8 @@ class UnwindTable {
 // The rules that a frame goes through, in order. See codemap/layouts.h.
 using Layout = std::vector<UnwindRule>;
 
-// Takes rows in ascending order of offset. The first mistake is reported by Build.
+// Builds an UnwindTable. Add the rows in ascending order of offset. The Add methods return no
+// errors: Build reports the first mistake.
 class UnwindTableBuilder {
  public:
   UnwindTableBuilder();
@@ -54,14 +55,14 @@ class UnwindTableBuilder {
 
   // `rule` holds for a thread that is about to execute the instruction at `start`.
   UnwindTableBuilder& Add(CodeOffset start, const UnwindRule& rule);
-  // No rule holds from `start` on.
+  // Adds a gap: no rule holds from `start` up to the next row.
   UnwindTableBuilder& AddGap(CodeOffset start);
   // Adds each state of `layout` at the corresponding offset.
   UnwindTableBuilder& Add(const Layout& layout, const std::vector<CodeOffset>& starts);
   // Copies a DWARF expression, for this table's rules to refer to.
   ExpressionId AddExpression(std::span<const uint8_t> bytes);
 
-  // Leaves the builder empty.
+  // Returns the table, or the first mistake in it, and leaves the builder empty.
   Result<UnwindTable> Build();
 
  private:

@@ -1,209 +1,142 @@
 #include "codemap/asmjit/frame_state.h"
 
 #include <algorithm>
-#include <utility>
+
+#include "codemap/machine/frame_rule.h"
+#include "codemap/machine/symbolic_frame.h"
 
 namespace vmp::asmjit_support {
+namespace {
 
-using cpu::kFramePointer;
-using cpu::kStackPointer;
-using Kind = Location::Kind;
+using machine::SymbolicFrame;
+using machine::Value;
+using Slot = SymbolicFrame::Slot;
 
-Symbolic Symbolic::Plus(int64_t bytes) const {
-  if (bytes == 0) return *this;
-  int32_t sum = 0;
-  if (!is_stack_address() || __builtin_add_overflow(offset, bytes, &sum)) return {};
-  return {base, sum};
-}
+constexpr Value kCfa = Value::FromOrigin(0);
+
+}  // namespace
 
 FrameState::FrameState(const UnwindRule& rule)
-    : outermost_(rule.return_address.kind == Kind::kUndefined),
-      may_be_signed_(rule.return_address_signed),
-      interpreter_(rule.interpreter) {
-  const Symbolic cfa{Symbolic::kCfa};
-  if (rule.cfa.kind == Cfa::Kind::kRegister) {
-    Place(cfa, Location::In(rule.cfa.base, rule.cfa.offset));
-  } else if (rule.cfa.kind == Cfa::Kind::kLoaded) {
-    Place(cfa.Plus(-int64_t{rule.cfa.addend}), Location::At(rule.cfa.base, rule.cfa.offset));
-  }
-  Place({Symbolic::kReturnAddress}, rule.return_address);
+    : frame_(std::make_unique<SymbolicFrame>(rule, kCfa, machine::Tracking::kStackAddresses)),
+      attributes_{.interpreter = rule.interpreter,
+                  .is_outermost = rule.return_address.kind == Location::Kind::kUndefined,
+                  .may_be_signed = rule.return_address_signed} {
+  CheckFramePointer();
+}
+
+FrameState::FrameState(const FrameState& other)
+    : frame_(std::make_unique<SymbolicFrame>(*other.frame_)), attributes_(other.attributes_) {}
+
+FrameState& FrameState::operator=(const FrameState& other) {
+  if (this == &other) return *this;
+  *frame_ = *other.frame_;
+  attributes_ = other.attributes_;
+  return *this;
+}
+
+FrameState::~FrameState() = default;
+
+// Inference keeps to a frame pointer until that register is next set. Here the rule decides what is
+// kept at a label, so it must leave the frame pointer as soon as the frame record is gone.
+void FrameState::CheckFramePointer() {
+  const bool points_at_record =
+      frame_->Load((*frame_)[cpu::kFramePointer]) == Value::Incoming(cpu::kFramePointer);
+  if (attributes_.omits_frame_pointer || !points_at_record) frame_->OmitFramePointer();
+}
+
+// Runs `change` with an anchor that is not in use, and counts that anchor if the frame takes it.
+template <typename Change>
+void FrameState::Apply(const Change& change) {
+  const Value new_anchor = Value::Anchor(attributes_.anchor_count);
+  change(new_anchor);
+  if (frame_->sp().base == new_anchor.base) ++attributes_.anchor_count;
+  CheckFramePointer();
+}
+
+void FrameState::Execute(const machine::Instruction& instruction) {
+  Apply([&](Value anchor) { frame_->Execute(instruction, anchor); });
+  if (instruction.op == machine::Instruction::Op::kSign) attributes_.may_be_signed = true;
+
+  // Once a register is restored, the code may reuse its slot through a pointer that is not
+  // followed, as a tail call does when it moves its arguments. So the rule must stop using that
+  // slot.
   for (const Register reg : cpu::kCalleeSaved) {
-    const bool unchanged = rule[reg].kind == Kind::kUnchanged;
-    Place(Symbolic::Callers(reg), unchanged ? Location::In(reg) : rule[reg]);
+    const Value callers = Value::Incoming(reg);
+    if ((*frame_)[reg] == callers && instruction.Writes(reg))
+      frame_->ForgetSlotsIf([callers](const Slot& slot) { return slot.value == callers; });
   }
-  AddressIn(kStackPointer);
-}
-
-void FrameState::Place(Symbolic value, Location location) {
-  if (Raw(location.base) >= cpu::kRegisterCount) return;
-  if (location.kind == Kind::kAtCfa) {
-    slots_.push_back({{Symbolic::kCfa, location.offset}, value});
-  } else if (location.kind == Kind::kAtRegister) {
-    slots_.push_back({AddressIn(location.base).Plus(location.offset), value});
-  } else if (location.kind == Kind::kRegisterValue && Get(location.base) == Symbolic()) {
-    registers_[Raw(location.base)] = value.Plus(-int64_t{location.offset});
-  }
-}
-
-Symbolic FrameState::AddressIn(Register reg) {
-  if (!Get(reg).is_stack_address()) registers_[Raw(reg)] = NewAnchor();
-  return Get(reg);
-}
-
-Symbolic FrameState::NewAnchor() {
-  return {Symbolic::Base{Symbolic::kFirstAnchor + anchor_count_++}};
-}
-
-void FrameState::Set(Register reg, Symbolic value) {
-  const Symbolic old = std::exchange(registers_[Raw(reg)], value);
-  if (reg == kStackPointer && AddressIn(reg).base == old.base)
-    DropSlotsBelowStackPointer(old.offset);
-  // Once a register is restored, its slot is free for other uses.
-  if (value == Symbolic::Callers(reg)) {
-    std::erase_if(slots_, [value](const Slot& slot) { return slot.value == value; });
-  }
-}
-
-void FrameState::DropSlotsBelowStackPointer(int32_t from_offset) {
-  const Symbolic sp = Get(kStackPointer);
-  std::erase_if(slots_, [&](const Slot& slot) {
-    return slot.address.base == sp.base && slot.address.offset >= from_offset &&
-           slot.address.offset < sp.offset;
-  });
-}
-
-Symbolic FrameState::Load(Symbolic address) const {
-  const auto slot = std::ranges::find(slots_, address, &Slot::address);
-  return slot != slots_.end() ? slot->value : Symbolic();
-}
-
-void FrameState::Store(Symbolic address, uint32_t size, Symbolic value) {
-  if (!address.is_stack_address()) return;
-  std::erase_if(slots_, [&](const Slot& slot) {
-    const int64_t distance = int64_t{slot.address.offset} - address.offset;
-    return slot.address.base == address.base && distance > -kWordSize && distance < int64_t{size};
-  });
-  if (size == kWordSize && value != Symbolic()) slots_.push_back({address, value});
 }
 
 void FrameState::ReturnFromCall(int32_t popped_bytes) {
-  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    const auto reg = static_cast<Register>(i);
-    if (reg != kStackPointer && std::ranges::count(cpu::kCalleeSaved, reg) == 0) Set(reg, {});
-  }
-  Set(kStackPointer, Get(kStackPointer).Plus(popped_bytes));
-  DropSlotsBelowStackPointer(INT32_MIN);
+  Apply([&](Value anchor) { frame_->ReturnFromCall(popped_bytes, anchor); });
 }
 
-// A frame pointer, if there is one, holds still for longest.
-std::array<Register, cpu::kRegisterCount + 2> FrameState::RegistersByPreference() const {
-  const bool has_frame_pointer =
-      !omits_frame_pointer_ && Load(Get(kFramePointer)) == Symbolic::Callers(kFramePointer);
-  std::array<Register, cpu::kRegisterCount + 2> order{
-      has_frame_pointer ? kFramePointer : kStackPointer, kStackPointer};
-  for (size_t i = 0; i < cpu::kRegisterCount; ++i) order[i + 2] = static_cast<Register>(i);
-  return order;
+void FrameState::ForgetStackPointer() {
+  Apply([&](Value anchor) { frame_->ForgetStackPointer(anchor); });
 }
 
-std::optional<Location> FrameState::SlotThroughRegister(Symbolic address) const {
-  for (const Register reg : RegistersByPreference()) {
-    if (Get(reg).base == address.base) return Location::At(reg, address.offset - Get(reg).offset);
-  }
-  return std::nullopt;
-}
-
-// In order: the frame or stack pointer, a slot, any other register.
-std::optional<Cfa> FrameState::FindCfa() const {
-  const std::optional<Location> direct = SlotThroughRegister({Symbolic::kCfa});
-  if (!direct || (direct->base != RegistersByPreference()[0] && direct->base != kStackPointer)) {
-    for (const auto& [address, value] : slots_) {
-      if (value.base != Symbolic::kCfa || address.base == Symbolic::kCfa) continue;
-      if (const auto slot = SlotThroughRegister(address)) {
-        return Cfa::LoadedFrom(slot->base, slot->offset, -value.offset);
-      }
-    }
-  }
-  if (!direct) return std::nullopt;
-  return Cfa::At(direct->base, direct->offset);
-}
-
-// A slot is better than a register, since it lasts across calls.
-std::optional<Location> FrameState::Find(Symbolic value) const {
-  for (const Slot& slot : slots_) {
-    if (slot.value != value) continue;
-    if (slot.address.base == Symbolic::kCfa) return Location::AtCfa(slot.address.offset);
-    if (const auto location = SlotThroughRegister(slot.address)) return location;
-  }
-  if (cpu::kLinkRegister && value.base == Symbolic::kReturnAddress &&
-      Get(*cpu::kLinkRegister) == value)
-    return Location::In(*cpu::kLinkRegister);
-  const auto* holder = std::ranges::find(registers_, value);
-  if (holder == registers_.end()) return std::nullopt;
-  return Location::In(static_cast<Register>(holder - registers_.begin()));
+void FrameState::OmitFramePointer() {
+  attributes_.omits_frame_pointer = true;
+  frame_->OmitFramePointer();
 }
 
 std::optional<UnwindRule> FrameState::Rule() const {
-  if (outermost_)
-    return UnwindRule{.return_address = Location::Undefined(), .interpreter = interpreter_};
-  const std::optional<Cfa> cfa = FindCfa();
-  const std::optional<Location> return_address = Find({Symbolic::kReturnAddress});
-  if (!cfa || !return_address) return std::nullopt;
-
-  UnwindRule rule{.cfa = *cfa,
-                  .return_address = *return_address,
-                  .interpreter = interpreter_,
-                  .return_address_signed = may_be_signed_};
-  for (const Register reg : cpu::kCalleeSaved) {
-    const Location location = Find(Symbolic::Callers(reg)).value_or(Location::Undefined());
-    const bool unchanged =
-        location.kind == Kind::kRegisterValue && Get(reg) == Symbolic::Callers(reg);
-    if (!unchanged) rule.registers[Raw(reg)] = location;
+  if (attributes_.is_outermost) {
+    return UnwindRule{.return_address = Location::Undefined(),
+                      .interpreter = attributes_.interpreter};
+  }
+  std::optional<UnwindRule> rule = machine::RuleFor(*frame_, kCfa);
+  if (rule) {
+    rule->interpreter = attributes_.interpreter;
+    rule->return_address_signed = attributes_.may_be_signed;
   }
   return rule;
 }
 
 void FrameState::Meet(const FrameState& other) {
-  anchor_count_ = std::max(anchor_count_, other.anchor_count_);
-  omits_frame_pointer_ = omits_frame_pointer_ || other.omits_frame_pointer_;
-  may_be_signed_ = may_be_signed_ || other.may_be_signed_;
-  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    if (registers_[i] != other.registers_[i]) registers_[i] = {};
-  }
-  AddressIn(kStackPointer);
-  std::erase_if(slots_,
-                [&other](const Slot& slot) { return other.Load(slot.address) != slot.value; });
-  if (interpreter_ != other.interpreter_) interpreter_ = {};
+  const Attributes& others = other.attributes_;
+  if (attributes_.interpreter != others.interpreter) attributes_.interpreter = {};
+  attributes_.may_be_signed |= others.may_be_signed;
+  attributes_.omits_frame_pointer |= others.omits_frame_pointer;
+  attributes_.anchor_count = std::max(attributes_.anchor_count, others.anchor_count);
+  Apply([&](Value anchor) { frame_->Meet(*other.frame_, anchor); });
 }
 
 void FrameState::DropSpareCopies() {
   const std::optional<UnwindRule> rule = Rule();
   if (!rule) return;
+  const auto forget_if_spare = [&](const auto& forget) {
+    const SymbolicFrame before = *frame_;
+    forget();
+    if (Rule() != rule) *frame_ = before;
+  };
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    if (static_cast<Register>(i) == kStackPointer || registers_[i] == Symbolic()) continue;
-    const Symbolic value = std::exchange(registers_[i], {});
-    if (Rule() != rule) registers_[i] = value;
+    const auto reg = static_cast<Register>(i);
+    if (reg != cpu::kStackPointer && (*frame_)[reg].is_known())
+      forget_if_spare([&] { frame_->ForgetRegister(reg); });
   }
-  for (size_t i = slots_.size(); i-- > 0;) {
-    const Symbolic value = std::exchange(slots_[i].value, {});
-    if (Rule() != rule) slots_[i].value = value;
+  for (size_t i = frame_->slots().size(); i-- > 0;) {
+    const Slot candidate = frame_->slots()[i];
+    forget_if_spare(
+        [&] { frame_->ForgetSlotsIf([&](const Slot& slot) { return slot == candidate; }); });
   }
-  std::erase_if(slots_, [](const Slot& slot) { return slot.value == Symbolic(); });
 }
 
 std::optional<std::string> FrameState::FindChangeSince(const FrameState& earlier) const {
+  const SymbolicFrame& assumed = *earlier.frame_;
+  // An anchor is only a name for an unknown address, so it matters only if a slot is found from it.
+  const auto matters = [&assumed](Value value) {
+    if (!value.is_anchored()) return value.is_known();
+    return std::ranges::any_of(
+        assumed.slots(), [value](const Slot& slot) { return slot.address.base == value.base; });
+  };
   for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    const Symbolic value = earlier.registers_[i];
-    // An anchor says something only if it leads to a slot.
-    const bool matters =
-        value.base < Symbolic::kFirstAnchor
-            ? value != Symbolic()
-            : std::ranges::any_of(
-                  earlier.slots_,
-                  [value](const Slot& slot) { return slot.address.base == value.base; });
-    if (matters && registers_[i] != value) return std::string(cpu::kRegisterNames[i]);
+    const auto reg = static_cast<Register>(i);
+    if (matters(assumed[reg]) && (*frame_)[reg] != assumed[reg])
+      return std::string(cpu::kRegisterNames[i]);
   }
-  for (const Slot& slot : earlier.slots_) {
-    if (Load(slot.address) != slot.value) return "a saved value's slot";
+  for (const Slot& slot : assumed.slots()) {
+    if (frame_->Load(slot.address) != slot.value) return "a saved value's slot";
   }
   return std::nullopt;
 }

@@ -1,9 +1,10 @@
 // Picks asmjit's back end for the CPU that is being compiled for. Each header defines:
 //
-//   isa              asmjit's namespace for it
-//   kArch
-//   CallInstruction  the id of a call to an operand
-//   Follow           applies an instruction that was just emitted to a frame, unless it is a call
+//   isa              asmjit's namespace for that CPU
+//   kArch            asmjit's name for it
+//   CallInstruction  the id of the instruction that calls a given operand
+//   Describe         the machine::Instruction for what was just emitted, or none if its effect on
+//                    the frame cannot be described
 #pragma once
 
 #if defined(__x86_64__)

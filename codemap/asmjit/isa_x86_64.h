@@ -1,14 +1,14 @@
-// What an x86-64 instruction does to a frame. Part of RuleAssembler's implementation.
+// Part of RuleAssembler's implementation.
 #pragma once
 
 #include <asmjit/x86.h>
 
 #include <algorithm>
-#include <array>
+#include <optional>
 #include <span>
 
-#include "codemap/asmjit/control.h"
-#include "codemap/asmjit/frame_state.h"
+#include "codemap/machine/instruction.h"
+#include "codemap/machine/registers_x86_64.h"
 
 namespace vmp::asmjit_support {
 
@@ -17,117 +17,131 @@ inline constexpr asmjit::Arch kArch = asmjit::Arch::kX64;
 
 using Operands = std::span<const asmjit::Operand_, asmjit::Globals::kMaxOpCount>;
 
-class X86Effects {
+// Turns asmjit's instruction id and operands into a machine::Instruction.
+//
+// machine::Decode would give the same from the emitted bytes, but it needs Zydis, and a VM that
+// uses RuleAssembler should have to link nothing but its own asmjit.
+class X86Translator {
  public:
-  X86Effects(FrameState& state, const asmjit::BaseInst& instruction, Operands operands)
-      : state_(state), instruction_(instruction), operands_(operands) {}
+  X86Translator(const asmjit::BaseInst& instruction, Operands operands)
+      : instruction_(instruction), operands_(operands) {}
 
-  // Fails for an instruction that it cannot follow.
-  bool Apply() {
+  // None for an instruction whose effect on the frame cannot be described.
+  std::optional<machine::Instruction> Translate() {
     namespace Inst = asmjit::x86::Inst;
-    using enum Register;
     const asmjit::Operand_& first = operands_[0];
-    const asmjit::Operand_& second = operands_[1];
     switch (instruction_.id()) {
       case Inst::kIdPush:
       case Inst::kIdPushfq:
-        Push(Read(first));
-        return first.size() != 2;
+        if (first.size() == sizeof(uint16_t)) return std::nullopt;
+        return machine::Instruction{.op = Op::kPush, .from = OperandOf(first)};
       case Inst::kIdPop:
       case Inst::kIdPopfq:
-        Write(first, Pop());
-        return first.size() != 2;
+        if (first.size() == sizeof(uint16_t)) return std::nullopt;
+        return machine::Instruction{.op = Op::kPop, .to = OperandOf(first)};
       case Inst::kIdLeave:
-        state_.Set(kRsp, state_.Get(kRbp));
-        state_.Set(kRbp, Pop());
-        return true;
+        return machine::Instruction{.op = Op::kLeave};
       case Inst::kIdEnter:
-        return false;
+        return std::nullopt;
       case Inst::kIdMov:
-        Write(first, Read(second));
-        return true;
+        return TranslateTransfer(Op::kMove);
       case Inst::kIdLea:
-        Write(first, AddressOf(second));
-        return true;
-      case Inst::kIdXchg: {
-        const Symbolic old_first = Read(first);
-        Write(first, Read(second));
-        Write(second, old_first);
-        return true;
-      }
+        return TranslateTransfer(Op::kLoadAddress);
+      case Inst::kIdXchg:
+        return TranslateTransfer(Op::kExchange);
       case Inst::kIdAdd:
-      case Inst::kIdSub: {
-        if (!second.isImm()) break;
-        const int64_t amount = second.as<asmjit::Imm>().value();
-        Write(first, Read(first).Plus(instruction_.id() == Inst::kIdAdd ? amount : -amount));
-        return true;
-      }
+      case Inst::kIdSub:
+        return TranslateAddition();
+      case Inst::kIdCall:
+        return machine::Instruction{.op = Op::kCall};
       case Inst::kIdJmp:
+        return machine::Instruction{.op = Op::kJump};
       case Inst::kIdRet:
-        return true;
+        return machine::Instruction{.op = Op::kReturn};
+      case Inst::kIdUd2:
+        return machine::Instruction{.op = Op::kTrap};
       default:
-        break;
+        return TranslateOther();
     }
-    ForgetImplicitOutputs();
-    return ForgetWrittenOperands();
   }
 
  private:
+  using Op = machine::Instruction::Op;
+  using Operand = machine::Operand;
+
   static Register RegisterWithId(uint32_t id) {
-    using enum Register;
-    static constexpr std::array kByEncoding = {kRax, kRcx, kRdx, kRbx, kRsp, kRbp, kRsi, kRdi,
-                                               kR8,  kR9,  kR10, kR11, kR12, kR13, kR14, kR15};
-    return kByEncoding[id % kByEncoding.size()];
+    return machine::kRegistersByEncoding[id % machine::kRegistersByEncoding.size()];
   }
 
-  // A memory operand's size may be left to the other operand, or to the instruction.
+  static Operand OperandOf(const asmjit::Operand_& operand) {
+    if (asmjit::BaseReg::isGp(operand) && operand.size() == kWordSize)
+      return Operand::InRegister(RegisterWithId(operand.id()));
+    const auto& memory = operand.as<asmjit::x86::Mem>();
+    if (!operand.isMem() || memory.baseType() != asmjit::RegType::kGp64 || memory.hasIndex() ||
+        memory.hasSegment()) {
+      return {};
+    }
+    return Operand::At(RegisterWithId(memory.baseId()), memory.offsetLo32());
+  }
+
+  // A memory operand may have no size of its own. It is then as wide as the other operand, or a
+  // word.
   uint32_t SizeOf(const asmjit::Operand_& operand) const {
     if (operand.size() != 0) return operand.size();
     const uint32_t widest = std::ranges::max(operands_, {}, &asmjit::Operand_::size).size();
     return widest != 0 ? widest : kWordSize;
   }
 
-  Symbolic AddressOf(const asmjit::Operand_& operand) const {
-    const auto& memory = operand.as<asmjit::x86::Mem>();
-    if (!operand.isMem() || memory.baseType() != asmjit::RegType::kGp64 || memory.hasIndex() ||
-        memory.hasSegment()) {
-      return {};
-    }
-    return state_.Get(RegisterWithId(memory.baseId())).Plus(memory.offset());
+  machine::Instruction TranslateTransfer(Op op) {
+    if (SizeOf(operands_[0]) == kWordSize)
+      return {.op = op, .to = OperandOf(operands_[0]), .from = OperandOf(operands_[1])};
+    NoteOverwritten(operands_[0]);
+    if (op == Op::kExchange) NoteOverwritten(operands_[1]);
+    return out_;
   }
 
-  Symbolic Read(const asmjit::Operand_& operand) const {
-    if (SizeOf(operand) != kWordSize) return {};
-    if (asmjit::BaseReg::isGp(operand)) return state_.Get(RegisterWithId(operand.id()));
-    return operand.isMem() ? state_.Load(AddressOf(operand)) : Symbolic();
+  std::optional<machine::Instruction> TranslateAddition() {
+    if (!operands_[1].isImm() || SizeOf(operands_[0]) != kWordSize) return TranslateOther();
+    const int64_t immediate = operands_[1].as<asmjit::Imm>().value();
+    if (immediate <= INT32_MIN || immediate > INT32_MAX) return TranslateOther();
+
+    const bool adds = instruction_.id() == asmjit::x86::Inst::kIdAdd;
+    const auto amount = static_cast<int32_t>(adds ? immediate : -immediate);
+    const Operand to = OperandOf(operands_[0]);
+    if (!to.is_register())
+      return machine::Instruction{.op = Op::kAddToMemory, .addend = amount, .to = to};
+    return machine::Instruction{
+        .op = Op::kLoadAddress, .to = to, .from = Operand::At(to.reg, amount)};
   }
 
-  void Write(const asmjit::Operand_& operand, Symbolic value) {
-    if (operand.isMem()) state_.Store(AddressOf(operand), SizeOf(operand), value);
+  // Describes an instruction only by what it overwrites.
+  std::optional<machine::Instruction> TranslateOther() {
+    NoteImplicitOutputs();
+    if (!NoteWrittenOperands()) return std::nullopt;
+    if (std::ranges::any_of(operands_, &asmjit::Operand_::isLabel)) out_.op = Op::kBranch;
+    return out_;
+  }
+
+  void NoteOverwritten(const asmjit::Operand_& operand) {
     if (asmjit::BaseReg::isGp(operand)) {
-      state_.Set(RegisterWithId(operand.id()), operand.size() == kWordSize ? value : Symbolic());
+      out_.clobbered |= machine::MaskOf(RegisterWithId(operand.id()));
+    } else if (operand.isMem()) {
+      out_.to = OperandOf(operand);
+      out_.stored_bytes = static_cast<uint16_t>(SizeOf(operand));
     }
   }
 
-  void Push(Symbolic value) {
-    state_.Set(Register::kRsp, state_.Get(Register::kRsp).Plus(-kWordSize));
-    state_.Store(state_.Get(Register::kRsp), kWordSize, value);
-  }
-
-  Symbolic Pop() {
-    const Symbolic value = state_.Load(state_.Get(Register::kRsp));
-    state_.Set(Register::kRsp, state_.Get(Register::kRsp).Plus(kWordSize));
-    return value;
-  }
-
-  // asmjit lets these leave out their fixed registers, and then does not report them.
-  void ForgetImplicitOutputs() {
+  // asmjit lets a caller leave out the fixed registers of these instructions, and then does not
+  // report that they are written.
+  void NoteImplicitOutputs() {
     namespace Inst = asmjit::x86::Inst;
     using enum Register;
-    const auto forget = [this](auto... registers) { (state_.Set(registers, {}), ...); };
+    const auto clobber = [this](auto... registers) {
+      out_.clobbered |= (machine::MaskOf(registers) | ...);
+    };
     switch (instruction_.id()) {
       case Inst::kIdImul:
-        if (operands_[1].isNone()) forget(kRax, kRdx);
+        if (operands_[1].isNone()) clobber(kRax, kRdx);
         break;
       case Inst::kIdMul:
       case Inst::kIdDiv:
@@ -136,87 +150,84 @@ class X86Effects {
       case Inst::kIdCmpxchg8b:
       case Inst::kIdCmpxchg16b:
       case Inst::kIdXgetbv:
-        forget(kRax, kRdx);
+        clobber(kRax, kRdx);
         break;
       case Inst::kIdCwd:
       case Inst::kIdCdq:
       case Inst::kIdCqo:
-        forget(kRdx);
+        clobber(kRdx);
         break;
       case Inst::kIdCbw:
       case Inst::kIdCwde:
       case Inst::kIdCdqe:
       case Inst::kIdCmpxchg:
       case Inst::kIdLahf:
-        forget(kRax);
+        clobber(kRax);
         break;
       case Inst::kIdMovs:
       case Inst::kIdStos:
       case Inst::kIdLods:
       case Inst::kIdScas:
       case Inst::kIdCmps:
-        forget(kRsi, kRdi, kRcx);
+        clobber(kRsi, kRdi, kRcx);
         break;
       case Inst::kIdLoop:
       case Inst::kIdLoope:
       case Inst::kIdLoopne:
       case Inst::kIdPcmpestri:
       case Inst::kIdPcmpistri:
-        forget(kRcx);
+        clobber(kRcx);
         break;
       case Inst::kIdRdtscp:
-        forget(kRax, kRcx, kRdx);
+        clobber(kRax, kRcx, kRdx);
         break;
       case Inst::kIdCpuid:
-        forget(kRax, kRbx, kRcx, kRdx);
+        clobber(kRax, kRbx, kRcx, kRdx);
         break;
       case Inst::kIdSyscall:
-        forget(kRax, kRcx, kR11);
+        clobber(kRax, kRcx, kR11);
         break;
       default:
         break;
     }
   }
 
-  bool ForgetWrittenOperands() {
+  // Returns false if asmjit does not know which operands the instruction writes.
+  bool NoteWrittenOperands() {
+    namespace Inst = asmjit::x86::Inst;
     const auto count = static_cast<size_t>(
         std::ranges::find_if(operands_, &asmjit::Operand_::isNone) - operands_.begin());
-    // In the short forms, asmjit would take the one operand for the left-out output.
-    namespace Inst = asmjit::x86::Inst;
+    // `mul rcx` only reads its operand, but asmjit would take that for the output that was left
+    // out.
     const asmjit::InstId id = instruction_.id();
     if (count == 1 &&
         (id == Inst::kIdMul || id == Inst::kIdImul || id == Inst::kIdDiv || id == Inst::kIdIdiv)) {
       return true;
     }
     asmjit::InstRWInfo access{};
-    if (asmjit::InstAPI::queryRWInfo(asmjit::Arch::kX64, instruction_, operands_.data(), count,
-                                     &access) != asmjit::kErrorOk) {
+    if (asmjit::InstAPI::queryRWInfo(kArch, instruction_, operands_.data(), count, &access) !=
+        asmjit::kErrorOk) {
       return false;
     }
     for (size_t i = 0; i < count; ++i) {
-      if (access.operand(i).isWrite()) Write(operands_[i], {});
+      if (access.operand(i).isWrite()) NoteOverwritten(operands_[i]);
     }
     return true;
   }
 
-  FrameState& state_;
   const asmjit::BaseInst& instruction_;
   Operands operands_;
+  machine::Instruction out_;
 };
 
 inline asmjit::InstId CallInstruction(const asmjit::Operand& /*target*/) {
   return isa::Inst::kIdCall;
 }
 
-inline Control Follow(FrameState& state, const asmjit::BaseInst& instruction, Operands operands,
-                      std::span<const uint8_t> /*code*/) {
-  const asmjit::InstId id = instruction.id();
-  if (id == isa::Inst::kIdCall) return Control::kCall;
-  if (!X86Effects(state, instruction, operands).Apply()) return Control::kUnknown;
-  if (id == isa::Inst::kIdJmp) return Control::kJump;
-  if (id == isa::Inst::kIdRet || id == isa::Inst::kIdUd2) return Control::kEnds;
-  return std::ranges::any_of(operands, &asmjit::Operand_::isLabel) ? Control::kBranch
-                                                                   : Control::kGoesOn;
+inline std::optional<machine::Instruction> Describe(const asmjit::BaseInst& instruction,
+                                                    Operands operands,
+                                                    std::span<const uint8_t> /*code*/) {
+  return X86Translator(instruction, operands).Translate();
 }
 
 }  // namespace vmp::asmjit_support

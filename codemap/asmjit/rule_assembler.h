@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <vector>
 
 #include "codemap/asmjit/isa.h"
@@ -30,15 +31,18 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
   void Assume(const UnwindRule& rule) { recorder_.Replace(State(rule)); }
   // The rule for the next instruction, or one with no return address if that has been lost.
   UnwindRule CurrentRule() { return recorder_.state().Rule().value_or(UnwindRule()); }
-  // Before a loop that pushes, or a call that pops, a number of bytes known only at run time.
-  void ForgetStackPointer() { recorder_.state().Set(cpu::kStackPointer, {}); }
-  // For code that follows an epilogue and that no earlier branch leads to.
+  // Call this before a loop that pushes, or a call that pops, a number of bytes known only at run
+  // time.
+  void ForgetStackPointer() { recorder_.state().ForgetStackPointer(); }
+  // The state cannot be derived for code that follows an epilogue and that no earlier branch leads
+  // to. Save it in the function's body, and restore it before such code.
   State SaveState() { return recorder_.state(); }
   void RestoreState(const State& state) { recorder_.Replace(state); }
   // Says that another function starts at `label`, which is not yet bound.
   void MarkEntry(const asmjit::Label& label) { recorder_.MarkEntry(IdOf(label)); }
 
-  // To realign the stack, asmjit sets up a frame pointer even where it will then reuse it.
+  // To realign the stack, asmjit sets up a frame pointer even in a function that goes on to use
+  // that register for something else. The rules must not rely on it then.
   asmjit::Error emitProlog(const asmjit::FuncFrame& frame) {
     if (!frame.hasPreservedFP()) recorder_.state().OmitFramePointer();
     return Assembler::emitProlog(frame);
@@ -50,7 +54,7 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
     return emit(asmjit_support::CallInstruction(target), target);
   }
 
-  // The source of the code from here on.
+  // Sets the source position of the code that is emitted from here on.
   void SetPosition(SourcePosition position,
                    InlinedCallIndex inlined_call = InlinedCallIndex::kNone) {
     if (!positions_.empty() && positions_.back().start == here()) positions_.pop_back();
@@ -60,7 +64,7 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
     }
   }
 
-  // For the Region of all the code so far.
+  // The rules and the positions for a Region that holds all the code emitted so far.
   Result<UnwindTable> Rules() const { return recorder_.Build(); }
   std::vector<PositionRow> Positions() const {
     const bool last_is_empty = !positions_.empty() && positions_.back().start == here();
@@ -94,7 +98,7 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
     return Assembler::bind(label);
   }
 
-  // Padding in code is instructions too.
+  // Padding in code may be executed, so it needs a rule too.
   asmjit::Error align(asmjit::AlignMode mode, uint32_t alignment) override {
     const CodeOffset start = here();
     const asmjit::Error error = Assembler::align(mode, alignment);
@@ -112,17 +116,17 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
   void Follow(const asmjit::BaseInst& instruction,
               const std::array<asmjit::Operand_, asmjit::Globals::kMaxOpCount>& operands,
               CodeOffset start, int32_t popped_bytes) {
-    using asmjit_support::Control;
-    const Control control = asmjit_support::Follow(recorder_.state(), instruction, operands,
-                                                   {bufferData() + Raw(start), bufferPtr()});
-    if (control == Control::kUnknown)
+    const std::optional<machine::Instruction> described =
+        asmjit_support::Describe(instruction, operands, {bufferData() + Raw(start), bufferPtr()});
+    if (!described) {
       recorder_.Fail(start, "the instruction's effect on the frame is not known");
-    if (control == Control::kCall) recorder_.EndCall(here(), popped_bytes);
-    const auto* label = std::ranges::find_if(operands, &asmjit::Operand_::isLabel);
-    if (label != operands.end() && (control == Control::kBranch || control == Control::kJump))
-      recorder_.Branch(start, IdOf(*label));
-    if (control == Control::kJump || control == Control::kEnds)
-      recorder_.EndPath(control == Control::kJump && label == operands.end());
+    } else if (described->op == machine::Instruction::Op::kCall) {
+      recorder_.EndCall(here(), popped_bytes);
+    } else {
+      const auto* label = std::ranges::find_if(operands, &asmjit::Operand_::isLabel);
+      recorder_.Execute(start, *described,
+                        label != operands.end() ? std::optional(IdOf(*label)) : std::nullopt);
+    }
   }
 
   asmjit_support::RuleRecorder recorder_;

@@ -2,8 +2,8 @@
 
 namespace vmp::asmjit_support {
 
-void RuleRecorder::Replace(FrameState state) {
-  state_ = std::move(state);
+void RuleRecorder::Replace(const FrameState& state) {
+  state_ = state;
   reachable_ = true;
 }
 
@@ -15,6 +15,16 @@ void RuleRecorder::BeginInstruction(CodeOffset offset) {
     if (!rows_.empty() && rows_.back().first == offset) rows_.pop_back();
     rows_.emplace_back(offset, *rule);
   }
+}
+
+void RuleRecorder::Execute(CodeOffset offset, const machine::Instruction& instruction,
+                           std::optional<LabelId> label) {
+  using Op = machine::Instruction::Op;
+  const Op op = instruction.op;
+  state_.Execute(instruction);
+  if (label && (op == Op::kBranch || op == Op::kJump)) Branch(offset, *label);
+  if (op == Op::kJump || op == Op::kReturn || op == Op::kTrap)
+    EndPath(/*is_indirect_jump=*/op == Op::kJump && !label);
 }
 
 void RuleRecorder::EndCall(CodeOffset end, int32_t popped_bytes) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <cstring>
 #include <span>
+#include <string_view>
 
 #include "codemap/address.h"
 
@@ -32,6 +33,14 @@ class ByteReader {
     if (failed_) return {};
     position_ += count;
     return bytes_.subspan(position_ - count, count);
+  }
+
+  // Reads text that ends in NUL, and returns it without the NUL.
+  std::string_view Text() {
+    const size_t start = position_;
+    size_t size = 0;
+    while (Read<uint8_t>() != 0) ++size;
+    return {reinterpret_cast<const char*>(bytes_.data()) + start, size};
   }
 
   // Splits off the next `count` bytes.

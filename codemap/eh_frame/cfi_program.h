@@ -16,4 +16,9 @@ struct CfiRow {
 // addresses within the function. Expressions that no simpler rule matches go into `expressions`.
 Status RunCfiProgram(const Fde& fde, UnwindTableBuilder& expressions, std::vector<CfiRow>& rows);
 
+// Runs the instructions only as far as `address`, and gives the rule there. Each of its
+// ExpressionIds is an offset in the section: see Expressions. Returns false if the instructions are
+// malformed. Async-signal-safe.
+bool SeekCfiRule(const Fde& fde, Address section_address, Address address, UnwindRule& rule);
+
 }  // namespace vmp::internal

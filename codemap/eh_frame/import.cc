@@ -5,7 +5,7 @@
 
 #include "codemap/eh_frame/cfi_program.h"
 #include "codemap/eh_frame/function.h"
-#include "codemap/internal/rule_check.h"
+#include "codemap/internal/rule_validation.h"
 
 namespace vmp {
 namespace {
@@ -89,11 +89,16 @@ Result<UnwindTable> internal::ImportFunction(const Fde& fde) {
 
 Result<ImportedRules> ImportEhFrame(std::span<const uint8_t> section, Address section_address,
                                     AddressRange code, std::span<const PlacedRules> fallbacks) {
+  return internal::ImportFunctions(internal::ReadFdes(section, section_address), code, fallbacks);
+}
+
+Result<ImportedRules> internal::ImportFunctions(FdeList functions, AddressRange code,
+                                                std::span<const PlacedRules> fallbacks) {
   if (code.start == Address() || code.end() < code.start ||
       code.size > std::numeric_limits<uint32_t>::max()) {
     return InvalidArgument("the code starts at zero, wraps around, or is 4 GiB or larger");
   }
-  auto [fdes, skipped] = internal::ReadFdes(section, section_address);
+  auto& [fdes, skipped] = functions;
   std::vector<std::pair<Address, const Fde*>> in_order;
   in_order.reserve(fdes.size());
   for (const Fde& fde : fdes) {

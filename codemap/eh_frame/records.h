@@ -1,4 +1,4 @@
-// Splits an .eh_frame section into its records.
+// Splits an .eh_frame or a .debug_frame section into its records.
 #pragma once
 
 #include <span>
@@ -8,6 +8,12 @@
 #include "codemap/result.h"
 
 namespace vmp::internal {
+
+// Bytes, and the address at which they lie in the process. They may be a copy.
+struct PlacedBytes {
+  std::span<const uint8_t> bytes;
+  Address address;
+};
 
 // Common information entry: what a group of functions share.
 struct Cie {
@@ -33,7 +39,15 @@ struct FdeList {
   std::vector<Error> unreadable;
 };
 
-FdeList ReadFdes(std::span<const uint8_t> section, Address section_address);
+// `section` may be the rest of a larger one, whose FDEs share CIEs that are in `earlier_cies`.
+FdeList ReadFdes(std::span<const uint8_t> section, Address section_address,
+                 PlacedBytes earlier_cies = {});
+// This section is not loaded, so it counts as lying at zero. `bias` is added to its addresses.
+FdeList ReadDebugFrameFdes(std::span<const uint8_t> section, Address bias);
+
+// Reads the FDE at an offset in the section, and its CIE. Returns false if either is malformed.
+// Async-signal-safe.
+bool ReadFdeAt(ByteReader section, size_t offset, Fde& fde);
 
 // Reads a pointer in a DW_EH_PE encoding that is absolute or pc-relative. Others fail the reader.
 Address ReadEncodedPointer(ByteReader& reader, uint8_t encoding);

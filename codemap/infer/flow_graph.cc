@@ -5,39 +5,57 @@
 #include <map>
 #include <utility>
 
+#include "codemap/machine/instruction_decoder.h"
+
 namespace vmp::infer {
 namespace {
 
 using Op = Instruction::Op;
 
-// Finds the instructions: first all that the entries lead to, then what lies in between.
-class Explorer {
+// None if the bytes at `offset` are no instruction that a program would run.
+std::optional<Instruction> DecodePlausible(std::span<const uint8_t> code, Address address,
+                                           uint32_t offset) {
+  std::optional<Instruction> in = machine::Decode(code, address, offset);
+  if (in && in->is_implausible) in.reset();
+  // A call to the next instruction enters no function. It only fetches the program counter.
+  if (in && in->op == Op::kCall && std::cmp_equal(in->target, in->end()))
+    in->op = cpu::kLinkRegister ? Op::kOther : Op::kPush;
+  return in;
+}
+
+// Separates instructions from data and padding. It first follows every path from the entries, and
+// then tries to decode the gaps that are left.
+//
+// A run is a sequence of instructions that ends with a jump, a call or the like. It becomes several
+// blocks if a jump into its middle is found.
+class Disassembler {
  public:
   struct Byte {
-    uint32_t instruction : 25 = 0;  // One more than the index of the one that starts here.
-    bool is_taken : 1 = false;      // By an instruction or by data.
+    uint32_t instruction : 25 = 0;  // 1 + the index of the instruction that starts here.
+    bool is_claimed : 1 = false;    // It is part of an instruction or of data.
     bool is_data : 1 = false;
     bool starts_block : 1 = false;
     bool is_target : 1 = false;
     bool is_called : 1 = false;
     bool is_padding : 1 = false;
-    bool was_refused : 1 = false;  // A run from here is known not to be code.
+    bool is_not_code : 1 = false;  // A run through here has failed to decode.
   };
 
-  Explorer(std::span<const uint8_t> code, Address address, std::span<const uint32_t> entries)
+  Disassembler(std::span<const uint8_t> code, Address address, std::span<const uint32_t> entries)
       : bytes(code.size()), code_(code), address_(address) {
     found.reserve(code.size() / 2);
     for (const uint32_t entry : entries) AddTarget(entry);
-    Drain(/*is_certain=*/true);
+    DecodePending(/*is_reached_from_entry=*/true);
     reached_count = found.size();
     for (uint32_t offset = 0; offset < code.size();) offset = ExploreGap(offset);
   }
 
   std::vector<Byte> bytes;
   std::vector<Instruction> found;
-  size_t reached_count = 0;
+  size_t reached_count = 0;  // How many of `found` the entries lead to. Those come first.
   size_t run_count = 0;
-  std::map<uint32_t, std::vector<uint32_t>> cases;  // By the offset of an indirect jump.
+  // The targets of each jump table, by the offset of the indirect jump that uses it.
+  std::map<uint32_t, std::vector<uint32_t>> cases;
 
  private:
   struct Table {
@@ -49,8 +67,9 @@ class Explorer {
     pending_.push_back(offset);
   }
 
-  // Tables come last, since only the code around one shows where it ends.
-  void Drain(bool is_certain) {
+  // Jump tables are read last, because a table does not state its size. It ends where known code or
+  // data begins.
+  void DecodePending(bool is_reached_from_entry) {
     while (!pending_.empty() || !tables_.empty()) {
       if (pending_.empty()) {
         ReadTable(tables_.back());
@@ -59,21 +78,24 @@ class Explorer {
       }
       const uint32_t offset = pending_.back();
       pending_.pop_back();
-      TakeRun(offset, /*may_overlap=*/is_certain);
+      DecodeRun(offset, /*may_overlap=*/is_reached_from_entry);
     }
   }
 
-  // Takes instructions up to the end of a block, unless they turn out not to be code. They may
-  // overlap others that were reached, since data after a call that never returns can pass for a
-  // jump. Returns where it stopped.
-  uint32_t TakeRun(uint32_t start, bool may_overlap) {
+  // Decodes the run at `start`, and accepts it unless it turns out not to be code. Returns the
+  // offset at which it stopped.
+  //
+  // Data after a call that never returns can pass for instructions, and claim bytes that belong to
+  // real ones. So a run that an entry leads to may overlap other instructions.
+  uint32_t DecodeRun(uint32_t start, bool may_overlap) {
     const size_t first = found.size();
     uint32_t offset = start;
     while (offset < code_.size() && bytes[offset].instruction == 0) {
-      const auto next = bytes[offset].was_refused ? std::nullopt : Decode(code_, address_, offset);
+      const auto next =
+          bytes[offset].is_not_code ? std::nullopt : DecodePlausible(code_, address_, offset);
       if (!next || (may_overlap ? bytes[offset].is_data : Overlaps(*next))) {
         for (; found.size() > first; found.pop_back())
-          bytes[found.back().offset].was_refused = true;
+          bytes[found.back().offset].is_not_code = true;
         return offset;
       }
       offset = found.emplace_back(*next).end();
@@ -84,15 +106,16 @@ class Explorer {
     ResolveTarget(std::span(found).subspan(first));
     bytes[start].starts_block = true;
     if (offset < code_.size()) bytes[offset].starts_block = true;
-    for (size_t i = first; i < found.size(); ++i) Take(i);
-    Follow(found.back());
+    for (size_t i = first; i < found.size(); ++i) Accept(i);
+    QueueSuccessors(found.back());
     return offset;
   }
 
-  // Code that may be placed anywhere jumps through a register that it has just loaded.
+  // Position-independent code may load an address into a register and then jump through it. If the
+  // run ends that way, this makes the jump a direct one.
   static void ResolveTarget(std::span<Instruction> run) {
     Instruction& jump = run.back();
-    if (jump.op != Op::kJump || jump.from.kind != Operand::Kind::kRegister) return;
+    if (jump.op != Op::kJump || !jump.from.is_register()) return;
     for (size_t i = run.size() - 1; i-- > 0;) {
       if (!run[i].Writes(jump.from.reg)) continue;
       if (run[i].op == Op::kMove && run[i].table != Instruction::kNowhere) {
@@ -105,35 +128,35 @@ class Explorer {
 
   bool Overlaps(const Instruction& instruction) const {
     return std::ranges::any_of(std::span(bytes).subspan(instruction.offset, instruction.size),
-                               [](Byte byte) { return byte.is_taken; });
+                               [](Byte byte) { return byte.is_claimed; });
   }
 
-  void MarkTaken(size_t offset, size_t size, bool is_data) {
+  void Claim(size_t offset, size_t size, bool is_data) {
     for (size_t i = offset; i < std::min(offset + size, bytes.size()); ++i) {
-      bytes[i].is_taken = true;
+      bytes[i].is_claimed = true;
       bytes[i].is_data = is_data;
     }
   }
 
-  void Take(size_t index) {
+  void Accept(size_t index) {
     const Instruction& instruction = found[index];
     bytes[instruction.offset].instruction = (index + 1) & 0x1ffffff;
-    MarkTaken(instruction.offset, instruction.size, /*is_data=*/false);
+    Claim(instruction.offset, instruction.size, /*is_data=*/false);
     if (instruction.data != Instruction::kNowhere)
-      MarkTaken(static_cast<size_t>(instruction.data), sizeof(int32_t), /*is_data=*/true);
+      Claim(static_cast<size_t>(instruction.data), sizeof(int32_t), /*is_data=*/true);
     if (instruction.table != Instruction::kNowhere)
       latest_table_ = {instruction.offset, static_cast<uint32_t>(instruction.table)};
   }
 
-  void Follow(const Instruction& last) {
+  void QueueSuccessors(const Instruction& last) {
     if (last.ends_block() && last.target != Instruction::kNowhere) {
       const auto target = static_cast<uint32_t>(last.target);
       AddTarget(target);
       if (last.op == Op::kCall) bytes[target].is_called = true;
     }
-    constexpr uint32_t kFarthestFromItsJump = 64;
+    constexpr uint32_t kLongestDistanceToJump = 64;
     if (last.op == Op::kJump && !last.is_direct && latest_table_ &&
-        last.offset - latest_table_->jump < kFarthestFromItsJump) {
+        last.offset - latest_table_->jump < kLongestDistanceToJump) {
       tables_.push_back({last.offset, latest_table_->start});
     }
     if ((last.op == Op::kCall || last.op == Op::kBranch) && last.end() < code_.size())
@@ -143,12 +166,12 @@ class Explorer {
   template <typename Entry>
   std::optional<uint32_t> CaseAt(size_t offset, Address base) const {
     Entry entry = 0;
-    if (offset + sizeof entry > code_.size() || bytes[offset].is_taken || bytes[offset].is_target)
+    if (offset + sizeof entry > code_.size() || bytes[offset].is_claimed || bytes[offset].is_target)
       return std::nullopt;
     std::memcpy(&entry, &code_[offset], sizeof entry);
     const size_t target = base + entry - address_;
     if (entry == 0 || target >= code_.size() ||
-        (bytes[target].is_taken && bytes[target].instruction == 0))
+        (bytes[target].is_claimed && bytes[target].instruction == 0))
       return std::nullopt;
     return static_cast<uint32_t>(target);
   }
@@ -157,29 +180,29 @@ class Explorer {
   bool ReadCases(Table table, Address base) {
     size_t offset = table.start;
     for (; const auto target = CaseAt<Entry>(offset, base); offset += sizeof(Entry)) {
-      MarkTaken(offset, sizeof(Entry), /*is_data=*/true);
+      Claim(offset, sizeof(Entry), /*is_data=*/true);
       AddTarget(*target);
       cases[table.jump].push_back(*target);
     }
     return offset != table.start;
   }
 
-  // Its entries are addresses, or distances from its start.
+  // A jump table holds either absolute addresses, or 32-bit offsets from its own start.
   void ReadTable(Table table) {
     if (!ReadCases<uint64_t>(table, Address())) ReadCases<int32_t>(table, address_ + table.start);
   }
 
-  // Returns where to look next.
+  // Looks for padding or an orphan block at `offset`. Returns the offset to look at next.
   uint32_t ExploreGap(uint32_t offset) {
-    if (bytes[offset].is_taken) return offset + 1;
-    const std::optional<Instruction> first = Decode(code_, address_, offset);
+    if (bytes[offset].is_claimed) return offset + 1;
+    const std::optional<Instruction> first = DecodePlausible(code_, address_, offset);
     if (!first || Overlaps(*first)) return offset + 1;
     if (first->op == Op::kNop || first->op == Op::kTrap) {
       for (; offset < first->end(); ++offset) bytes[offset].is_padding = true;
       return offset;
     }
-    TakeRun(offset, /*may_overlap=*/false);
-    Drain(/*is_certain=*/false);
+    DecodeRun(offset, /*may_overlap=*/false);
+    DecodePending(/*is_reached_from_entry=*/false);
     return offset + 1;
   }
 
@@ -187,21 +210,23 @@ class Explorer {
   Address address_;
   std::vector<uint32_t> pending_;
   std::vector<Table> tables_;
-  std::optional<Table> latest_table_;  // With the instruction that names it in place of the jump.
+  // The last address that an instruction computed, which an indirect jump soon after may use as its
+  // table. Until then, `jump` is the offset of that instruction.
+  std::optional<Table> latest_table_;
 };
 
 }  // namespace
 
 FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
                      std::span<const uint32_t> entries) {
-  Explorer explorer(code, address, entries);
-  const auto& bytes = explorer.bytes;
-  instructions_ = std::move(explorer.found);
-  blocks_.reserve(2 * explorer.run_count);  // The end of each run may split another.
+  Disassembler disassembler(code, address, entries);
+  const auto& bytes = disassembler.bytes;
+  instructions_ = std::move(disassembler.found);
+  blocks_.reserve(2 * disassembler.run_count);  // Each run's jump may split another run.
   bool only_padding = true;
   uint32_t covered = 0;
   for (uint32_t offset = 0; offset < bytes.size(); ++offset) {
-    const Explorer::Byte start = bytes[offset];
+    const Disassembler::Byte start = bytes[offset];
     if (!start.starts_block || start.instruction == 0) {
       only_padding &= start.is_padding || offset < covered;
       continue;
@@ -216,16 +241,17 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
                        .is_target = start.is_target,
                        .is_called = start.is_called,
                        .follows_padding = std::exchange(only_padding, true),
-                       .is_orphan = start.instruction > explorer.reached_count});
+                       .is_orphan = start.instruction > disassembler.reached_count});
   }
 
-  Link(explorer.cases);
+  Link(disassembler.cases);
 }
 
 void FlowGraph::Link(const auto& cases_by_jump) {
   size_t target_count = blocks_.size();
   for (const auto& [jump, cases] : cases_by_jump) target_count += cases.size();
-  targets_.reserve(target_count);  // Blocks point into it, so it may not move.
+  // Blocks hold spans of this vector, so it must never reallocate.
+  targets_.reserve(target_count);
   for (Block& block : blocks_) {
     const Instruction& last = block.last();
     if (!last.ends_block() || last.op == Op::kCall || last.op == Op::kBranch) {

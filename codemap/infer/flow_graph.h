@@ -1,30 +1,36 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
-#include "codemap/infer/instruction.h"
+#include "codemap/machine/instruction.h"
 
 namespace vmp::infer {
 
+using machine::Instruction;
+using machine::Operand;
+
 enum class BlockIndex : uint32_t { kNone = UINT32_MAX };
 
-// Instructions that run one after another. A call ends a block.
+// A basic block. A call ends one too, because the callee may pop arguments or never return.
 struct Block {
   const Instruction& last() const { return instructions.back(); }
   uint32_t offset() const { return instructions.front().offset; }
 
   std::span<const Instruction> instructions;
-  BlockIndex next = BlockIndex::kNone;  // What it falls into, or a call returns to.
-  std::span<const BlockIndex> targets;  // What it jumps or branches to.
-  bool is_target = false;
+  BlockIndex next = BlockIndex::kNone;  // The block that it falls into, or its call returns to.
+  std::span<const BlockIndex> targets;  // The blocks that it jumps or branches to.
+  bool is_target = false;               // An entry, a jump, a branch or a call leads to it.
   bool is_called = false;
-  bool follows_padding = false;  // And nothing else, since the block before.
-  // No entry is seen to lead here: it is a landing pad, a case of a table that lies elsewhere, or
-  // data that happens to decode.
+  // Only padding lies between the previous block and this one.
+  bool follows_padding = false;
+  // No path from an entry was found to it. It may be an exception landing pad, a case of a jump
+  // table that lies outside the code, or data that happens to decode.
   bool is_orphan = false;
 };
 
-// A region's code as blocks, in order of offset. Padding and data belong to none.
+// The control-flow graph of a region's code, with its blocks in order of offset. Padding and data
+// belong to no block.
 class FlowGraph {
  public:
   FlowGraph(std::span<const uint8_t> code, Address address, std::span<const uint32_t> entries);
@@ -36,7 +42,7 @@ class FlowGraph {
   BlockIndex IndexOf(const Block& block) const {
     return static_cast<BlockIndex>(&block - blocks_.data());
   }
-  // The block that starts there, if any.
+  // The block that starts at `offset`, or kNone.
   BlockIndex BlockAt(uint32_t offset) const;
 
  private:

@@ -3,77 +3,18 @@
 #include <algorithm>
 
 #include "codemap/layouts.h"
+#include "codemap/machine/frame_rule.h"
 
 namespace vmp::infer {
 namespace {
 
 using Kind = Location::Kind;
 
-// A register that `address` is a fixed distance from. A rule lasts longest on the frame pointer,
-// and then on the stack pointer.
-std::optional<Register> BaseFor(const SymbolicFrame& frame, Value address) {
-  const auto reaches = [&](Register reg) { return frame[reg].base == address.base; };
-  if (frame.has_frame_pointer() && reaches(cpu::kFramePointer)) return cpu::kFramePointer;
-  if (reaches(cpu::kStackPointer))
-    return address.offset >= frame.sp().offset - cpu::kRedZoneSize
-               ? std::optional(cpu::kStackPointer)
-               : std::nullopt;
-  for (const Register reg : cpu::kCalleeSaved) {
-    if (reaches(reg)) return reg;
-  }
-  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    if (reaches(static_cast<Register>(i))) return static_cast<Register>(i);
-  }
-  return std::nullopt;
-}
-
-// The walker reads only the stack.
-bool IsOnStack(const SymbolicFrame& frame, Value address) {
-  return address.is_stack_address() || address.base == frame.sp().base;
-}
-
-std::optional<Cfa> Locate(const SymbolicFrame& frame, Value cfa) {
-  if (!cfa.is_known()) return std::nullopt;
-  if (const auto base = BaseFor(frame, cfa)) {
-    const int32_t offset = cfa.offset - frame[*base].offset;
-    return *base == cpu::kStackPointer && offset < 0 ? std::nullopt
-                                                     : std::optional(Cfa::At(*base, offset));
-  }
-  for (const auto& [address, value] : frame.slots()) {
-    const auto base = value.base == cfa.base && IsOnStack(frame, address) ? BaseFor(frame, address)
-                                                                          : std::nullopt;
-    if (base)
-      return Cfa::LoadedFrom(*base, address.offset - frame[*base].offset,
-                             cfa.offset - value.offset);
-  }
-  return std::nullopt;
-}
-
-// A slot lasts longer than a register, and the oldest the longest.
-Location Locate(const SymbolicFrame& frame, Value wanted, Value cfa) {
-  for (const auto& [address, value] : frame.slots()) {
-    if (value != wanted || !IsOnStack(frame, address)) continue;
-    if (address.base == frame.sp().base && address.offset < frame.sp().offset - cpu::kRedZoneSize)
-      continue;
-    if (address.base == cfa.base && address.offset < cfa.offset)
-      return Location::AtCfa(address.offset - cfa.offset);
-    if (const auto base = BaseFor(frame, address))
-      return Location::At(*base, address.offset - frame[*base].offset);
-  }
-  const uint32_t own = Raw(wanted.base) - Raw(Value::Base::kFirstIncoming);
-  if (own < cpu::kRegisterCount && frame[static_cast<Register>(own)] == wanted)
-    return Location::Unchanged();
-  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-    if (frame[static_cast<Register>(i)] == wanted) return Location::In(static_cast<Register>(i));
-  }
-  return Location::Undefined();
-}
-
-// The caller's stack pointer is at least above the return address.
+// A lower bound for the caller's stack pointer, which must be above the return address's slot.
 Value LowestCfa(const SymbolicFrame& frame) {
   for (const auto& [address, value] : frame.slots()) {
     if (value == Value::ReturnAddress() && IsOnStack(frame, address) &&
-        Locate(frame, address.Plus(kWordSize)))
+        LocateCfa(frame, address.Plus(kWordSize)))
       return address.Plus(kWordSize);
   }
   return frame.sp();
@@ -81,23 +22,24 @@ Value LowestCfa(const SymbolicFrame& frame) {
 
 }  // namespace
 
-std::optional<UnwindRule> RuleFor(const SymbolicFrame& frame, Value cfa) {
-  UnwindRule rule;
-  std::optional<Cfa> located = Locate(frame, cfa);
-  if (!located) {
-    rule.registers[Raw(cpu::kStackPointer)] = Location::Undefined();
-    cfa = LowestCfa(frame);
-    located = Locate(frame, cfa);
-  }
-  rule.return_address = Locate(frame, Value::ReturnAddress(), cfa);
-  if (!located || rule.return_address.kind == Kind::kUndefined) return std::nullopt;
-  rule.cfa = *located;
-  for (const Register reg : cpu::kCalleeSaved)
-    rule.registers[Raw(reg)] = Locate(frame, Value::Incoming(reg), cfa);
+Value CfaOf(const UnwindRule& rule) {
+  const Location return_address = rule.return_address;
+  const Value after_return = kSpAtEntry.Plus(cpu::kBytesPushedByCall);
+  if (return_address.kind == Kind::kAtCfa)
+    return after_return.Plus(-int64_t{return_address.offset} - kWordSize);
+  const bool is_at_entry = return_address == layouts::AtEntry().return_address &&
+                           rule.cfa == Cfa::At(cpu::kStackPointer, rule.cfa.offset);
+  return is_at_entry ? kSpAtEntry.Plus(rule.cfa.offset) : after_return;
+}
+
+std::optional<UnwindRule> BestRuleFor(const SymbolicFrame& frame, Value cfa) {
+  const bool has_cfa = LocateCfa(frame, cfa).has_value();
+  std::optional<UnwindRule> rule = RuleFor(frame, has_cfa ? cfa : LowestCfa(frame));
+  if (rule && !has_cfa) rule->registers[Raw(cpu::kStackPointer)] = Location::Undefined();
   return rule;
 }
 
-bool Holds(const UnwindRule& rule, const SymbolicFrame& frame) {
+bool RuleHolds(const UnwindRule& rule, const SymbolicFrame& frame) {
   Value cfa = frame[rule.cfa.base].Plus(rule.cfa.offset);
   if (rule.cfa.kind == Cfa::Kind::kLoaded) cfa = frame.Load(cfa).Plus(rule.cfa.addend);
   const auto finds = [&](Location location, Value wanted, Value unchanged) {
@@ -112,7 +54,7 @@ bool Holds(const UnwindRule& rule, const SymbolicFrame& frame) {
     return location.kind == Kind::kUndefined || was_popped || frame.Load(address) == wanted;
   };
   return finds(rule.return_address, Value::ReturnAddress(), {}) &&
-         std::ranges::all_of(cpu::kCalleeSaved, [&](Register reg) {
+         std::ranges::all_of(internal::Abi::kCalleeSaved, [&](Register reg) {
            return finds(rule[reg], Value::Incoming(reg), frame[reg]) ||
                   Locate(frame, Value::Incoming(reg), cfa).kind == Kind::kUndefined;
          });
@@ -124,22 +66,23 @@ std::vector<UnwindRule> RulesBeforeExit(const Block& block) {
   std::vector<UnwindRule> rules = {layouts::AtEntry(exit.popped_bytes)};
   if (exit.op != Op::kReturn) {
     rules[0].registers[Raw(cpu::kStackPointer)] = Location::Undefined();
-  } else if (exit.from.kind == Operand::Kind::kRegister) {
+  } else if (exit.from.is_register()) {
     rules[0].return_address = Location::In(exit.from.reg);
   }
+  // Undoes one instruction at a time, for as long as they only pop and write registers.
   for (size_t i = block.instructions.size() - 1; i-- > 0;) {
     const Instruction& in = block.instructions[i];
     const std::optional<int32_t> change = StackChangeOf(in);
     UnwindRule rule = rules.back();
-    if (!change || *change < 0 || *change > UINT16_MAX - rule.cfa.offset ||
-        in.to.kind == Operand::Kind::kMemory)
+    if (!change || *change < 0 || *change > UINT16_MAX - rule.cfa.offset || in.to.is_memory())
       break;
     rule.cfa.offset += *change;
     const auto source_of = [&](Register written) {
-      if (in.op != Op::kPop || in.Clobbers(written)) return Location::Undefined();
+      if (in.op != Op::kPop || (in.clobbered & machine::MaskOf(written)) != 0)
+        return Location::Undefined();
       return Location::AtCfa((in.to.Is(written) ? 0 : kWordSize) - rule.cfa.offset);
     };
-    for (const Register reg : cpu::kCalleeSaved) {
+    for (const Register reg : internal::Abi::kCalleeSaved) {
       if (rule[reg].kind == Kind::kUnchanged && in.Writes(reg))
         rule = rule.With(reg, source_of(reg));
     }

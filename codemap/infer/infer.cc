@@ -4,8 +4,8 @@
 
 #include "codemap/infer/frame_flow.h"
 #include "codemap/infer/frame_rules.h"
-#include "codemap/internal/own_work.h"
-#include "codemap/internal/rule_check.h"
+#include "codemap/internal/activity.h"
+#include "codemap/internal/rule_validation.h"
 #include "codemap/layouts.h"
 
 namespace vmp {
@@ -37,53 +37,58 @@ Status CheckEntries(std::span<const InferOptions::Entry> entries, size_t code_si
       return InvalidArgument("the entry at offset " + ToHex(Raw(at)) + ": " + problem);
     };
     if (Raw(offset) >= code_size) return wrong("it is past the end of the code");
-    if (const auto problem = internal::FindNonsense(rule, 0)) return wrong(*problem);
+    if (const auto problem = internal::ValidateRule(rule, 0)) return wrong(problem->ToString());
     if (IsBeyondInference(rule))
       return wrong("its rule may give only the CFA, the return address and saved registers");
   }
   return {};
 }
 
-// Turns the frames into rows, with the supplied rules in every gap.
+// Turns the blocks' frames into the rows of a table. It fills every gap with the supplied rules.
 class TableWriter {
  public:
   TableWriter(const UnwindTable& supplied, bool may_sign)
       : supplied_(supplied), may_sign_(may_sign) {}
 
   void AddBlock(const Block& block, const BlockFrame& known) {
+    is_in_first_block_ = result_.instructions == 0;
     result_.instructions += block.instructions.size();
     if (known.at_start == nullptr) {
       for (const Instruction& instruction : block.instructions) AddUnsure(instruction.offset);
       return;
     }
-    if (!frame_ || *frame_ != *known.at_start || cfa_ != known.cfa) is_current_ = false;
+    if (!frame_ || *frame_ != *known.at_start || cfa_ != known.cfa) is_last_row_current_ = false;
     infer::SymbolicFrame& frame = frame_.emplace(*known.at_start);
     cfa_ = known.cfa;
-    const std::vector<UnwindRule> ending =
+    const std::vector<UnwindRule> exit_rules =
         known.returns_elsewhere ? infer::RulesBeforeExit(block) : std::vector<UnwindRule>();
     for (const Instruction& instruction : block.instructions) {
-      if (const auto left = static_cast<size_t>(&block.last() - &instruction);
-          left < ending.size()) {
-        AddRow(instruction.offset, ending[left]);
+      if (const auto until_exit = static_cast<size_t>(&block.last() - &instruction);
+          until_exit < exit_rules.size()) {
+        AddInferredRow(instruction.offset, exit_rules[until_exit]);
         continue;
       }
       if (!AddRowFor(frame, instruction.offset)) {
         AddUnsure(instruction.offset);
-      } else if (supplied_.row_count() > 0) {
-        CheckSupplied(frame, instruction.offset);
+      } else {
+        if ((lost_ & saved_by_prologue_) != 0) ++result_.unsure_instructions;
+        if (supplied_.row_count() > 0) CheckSupplied(frame, instruction.offset);
       }
-      if (frame.Execute(instruction)) is_current_ = false;
+      if (frame.Execute(instruction, infer::AnchorAt(instruction))) is_last_row_current_ = false;
     }
-    // A caller is looked up one byte before its return address, and has the state after the return.
+    // The walker looks a caller up one byte before its return address, so the last byte of a call
+    // gets the rule for after the callee has returned.
     const Instruction& last = block.last();
-    if (last.op != Instruction::Op::kCall || !frame.ReturnFromCall(last, known.popped_by_call))
+    if (last.op != Instruction::Op::kCall ||
+        !frame.ReturnFromCall(known.popped_by_call, infer::AnchorAt(last)))
       return;
-    is_current_ = false;
+    is_last_row_current_ = false;
     if (!AddRowFor(frame, last.end() - 1)) AddRow(last.end() - 1, SuppliedAt(last.offset));
   }
 
-  // For bytes that are not known to be code.
-  void AddHole(uint32_t offset, uint32_t end) {
+  // Covers bytes that are not known to be code. With no supplied rules, one gap row does for them
+  // all.
+  void AddNonCode(uint32_t offset, uint32_t end) {
     if (supplied_.row_count() == 0) end = std::min(end, offset + 1);
     for (; offset < end; ++offset) AddRow(offset, SuppliedAt(offset));
   }
@@ -105,30 +110,51 @@ class TableWriter {
 
   void CheckSupplied(const infer::SymbolicFrame& frame, uint32_t offset) {
     const MaybeRule supplied = SuppliedAt(offset);
-    // One that rests on a stack pointer which inference has lost is replaced, but may be right.
+    // In a frame of variable size, a supplied rule that is based on the stack pointer cannot be
+    // checked. It is replaced, but not reported as wrong.
     if (!supplied || (supplied->cfa.base == cpu::kStackPointer && frame.sp().is_anchored() &&
                       frame.has_frame_pointer()))
       return;
-    if (!infer::Holds(*supplied, frame)) result_.corrected.push_back(CodeOffset{offset});
+    if (!infer::RuleHolds(*supplied, frame)) result_.corrected.push_back(CodeOffset{offset});
   }
 
   // Returns false if the frame has no rule.
   bool AddRowFor(const infer::SymbolicFrame& frame, uint32_t offset) {
-    if (is_current_) return true;
-    const MaybeRule rule = infer::RuleFor(frame, cfa_);
+    if (is_last_row_current_) return true;
+    const MaybeRule rule = infer::BestRuleFor(frame, cfa_);
     if (!rule) return false;
-    AddRow(offset, rule);
-    is_current_ = rule == last_rule_;
+    NoteSavedAndLost(*rule);
+    AddInferredRow(offset, *rule);
+    is_last_row_current_ = rule == last_rule_;
     return true;
   }
 
-  // Of instructions that overlap, the first one wins.
+  // Code that never saves a register may have a convention of its own. But code that saves one
+  // means to restore it, so if inference loses that one, it has misunderstood something.
+  void NoteSavedAndLost(const UnwindRule& rule) {
+    lost_ = 0;
+    for (const Register reg : internal::Abi::kCalleeSaved) {
+      const Location::Kind kind = rule[reg].kind;
+      if (kind == Location::Kind::kUndefined) lost_ |= machine::MaskOf(reg);
+      if (kind == Location::Kind::kAtCfa && is_in_first_block_)
+        saved_by_prologue_ |= machine::MaskOf(reg);
+    }
+  }
+
+  void AddInferredRow(uint32_t offset, UnwindRule rule) {
+    rule.provenance = Provenance::kInferred;
+    AddRow(offset, rule);
+  }
+
+  // Where two instructions overlap, the rule of the first one is kept.
   void AddRow(uint32_t offset, const MaybeRule& rule) {
-    is_current_ = false;
-    if (last_start_ && (offset <= *last_start_ || rule == last_rule_)) return;
+    is_last_row_current_ = false;
+    const bool repeats =
+        rule == last_rule_ && (!rule || !last_rule_ || rule->provenance == last_rule_->provenance);
+    if (last_start_ && (offset <= *last_start_ || repeats)) return;
     last_start_ = offset;
     last_rule_ = rule;
-    if (rule && !internal::FindNonsense(*rule, 0)) {
+    if (rule && !internal::ValidateRule(*rule, 0)) {
       UnwindRule row = *rule;
       row.return_address_signed |= may_sign_;
       builder_.Add(CodeOffset{offset}, row);
@@ -144,7 +170,12 @@ class TableWriter {
   MaybeRule last_rule_;
   std::optional<infer::SymbolicFrame> frame_;
   infer::Value cfa_;
-  bool is_current_ = false;  // Whether the last row is the rule for those two.
+  // Whether the last row is the rule for `frame_` and `cfa_`. Most instructions change neither, and
+  // this saves deriving their rule again.
+  bool is_last_row_current_ = false;
+  bool is_in_first_block_ = false;
+  machine::RegisterMask saved_by_prologue_ = 0;
+  machine::RegisterMask lost_ = 0;  // By the last rule that was derived.
   InferredRules result_;
 };
 
@@ -188,7 +219,7 @@ std::vector<infer::Entry> FindEntries(const infer::FlowGraph& graph, const Infer
 
 Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
                                  const InferOptions& options) {
-  const hook_support::ScopedOwnWork own_work;
+  const internal::ScopedActivity activity;
   if (code.empty() || code.size() > kLargestInferredCode)
     return InvalidArgument("the code must be from 1 byte to 16 MiB long");
   if (Status valid = CheckEntries(options.entries, code.size()); !valid.ok()) return valid.error();
@@ -208,11 +239,12 @@ Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
   TableWriter table(options.supplied, MaySign(graph, options));
   uint32_t covered = 0;
   for (const Block& block : graph.blocks()) {
-    if (covered < block.offset() && !block.follows_padding) table.AddHole(covered, block.offset());
+    if (covered < block.offset() && !block.follows_padding)
+      table.AddNonCode(covered, block.offset());
     table.AddBlock(block, frames.by_block[Raw(graph.IndexOf(block))]);
     covered = std::max(covered, block.last().end());
   }
-  table.AddHole(covered, static_cast<uint32_t>(code.size()));
+  table.AddNonCode(covered, static_cast<uint32_t>(code.size()));
   return std::move(table).Finish();
 }
 

@@ -19,28 +19,30 @@ struct InferOptions {
     UnwindRule rule;
   };
 
-  // With none, the code is entered at its start: by a call or, if that cannot be so, with a
-  // frame-pointer frame already built.
+  // If there are none, the code is taken to be entered at its start by a call. If its instructions
+  // rule that out, it is taken to be entered with a frame-pointer frame already built.
   std::vector<Entry> entries;
-  // Whether callees pop what was pushed for them, for calls where the code itself does not tell.
+  // Whether a callee pops the arguments that were pushed for it. This decides only the calls for
+  // which the code itself does not tell.
   bool callees_pop_arguments = false;
   // Whether the first call is to a shared prologue, which returns with a frame-pointer frame built.
   bool first_call_builds_frame = false;
-  // Rules to check, such as the compiler's. They stand wherever inference is unsure.
+  // Rules to check, such as the compiler's. They are kept wherever inference is unsure.
   UnwindTable supplied;
 };
 
 struct InferredRules {
-  // It has a gap wherever inference is unsure. A walk guesses there, and says so.
+  // The table has a gap wherever inference is unsure. A walk guesses there, and says so.
   UnwindTable rules;
   size_t instructions = 0;
+  // Those in gaps, and those whose rule has lost a register that the prologue saved.
   size_t unsure_instructions = 0;
   // The instructions whose supplied rule was wrong, and has been replaced.
   std::vector<CodeOffset> corrected;
 };
 
-// Reads no memory but `code`, which may be a copy of what runs at `address`. Its time is linear in
-// the size. Any thread, but no signal handler.
+// Reads no memory but `code`, which may be a copy of what runs at `address`. It takes time linear
+// in the size of the code. Any thread may call it, but it is not async-signal-safe.
 Result<InferredRules> InferRules(std::span<const uint8_t> code, Address address,
                                  const InferOptions& options = {});
 

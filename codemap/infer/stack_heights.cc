@@ -7,9 +7,11 @@
 namespace vmp::infer {
 namespace {
 
+using internal::IsCalleeSaved;
 using Op = Instruction::Op;
 
-// Unknowns, and the differences between them that are known: a union-find with distances.
+// Solves equations of the form `x - y = constant`. It is a union-find in which each link also holds
+// the difference between its two unknowns.
 class Differences {
  public:
   struct Term {
@@ -26,7 +28,8 @@ class Differences {
     return from.unknown == to.unknown ? std::optional(to.plus - from.plus) : std::nullopt;
   }
 
-  // Returns `to - from`, which becomes `wanted` unless it was known.
+  // Adds the equation `to - from = wanted`, unless that difference is known already. Either way,
+  // returns the difference.
   int64_t Relate(Term from, Term to, int64_t wanted = 0) {
     from = Resolve(from), to = Resolve(to);
     if (from.unknown == to.unknown) return to.plus - from.plus;
@@ -40,7 +43,7 @@ class Differences {
   }
 
  private:
-  // Halves the path as it goes.
+  // Rewrites a term so that its unknown is the root of its set. It halves the path as it goes.
   Term Resolve(Term term) {
     while (links_[term.unknown].unknown != term.unknown) {
       Term& link = links_[term.unknown];
@@ -57,22 +60,42 @@ using Term = Differences::Term;
 constexpr Term kZero;
 
 bool SavesRegister(const Instruction& instruction) {
-  return instruction.op == Op::kPush && instruction.from.kind == Operand::Kind::kRegister &&
+  return instruction.op == Op::kPush && instruction.from.is_register() &&
          IsCalleeSaved(instruction.from.reg);
 }
 
-// Where, from the stack pointer before it, an instruction loads or stores `reg`.
+// The offset from the stack pointer, as it was before the instruction, at which that loads or
+// stores `reg`.
 std::optional<int32_t> SlotOf(Register reg, const Instruction& in) {
   if (!(in.loads() ? in.to : in.from).Is(reg) && in.second != reg) return std::nullopt;
   const int32_t within = in.second == reg ? kWordSize : 0;
   if (in.op == Op::kPop) return within;
   if (in.op == Op::kPush) return within - in.stack_bytes;
-  const Operand& memory = in.loads() ? in.from : in.to;
-  if (memory.kind != Operand::Kind::kMemory || memory.reg != cpu::kStackPointer)
-    return std::nullopt;
+  const Operand& memory = in.memory();
+  if (!memory.is_memory() || memory.reg != cpu::kStackPointer) return std::nullopt;
   return memory.offset + within;
 }
 
+struct SavedRegisterAccess {
+  Register reg;
+  int32_t offset;  // Of its slot, from the stack pointer before the instruction.
+};
+
+// Recognizes a push or pop of a callee-saved register, or any store or load of the link register on
+// the stack.
+std::optional<SavedRegisterAccess> SavedRegisterAccessOf(const Instruction& in) {
+  const bool pushes_or_pops = in.op == Op::kPush || in.op == Op::kPop;
+  if (cpu::kLinkRegister && (pushes_or_pops || in.op == Op::kMove)) {
+    if (const std::optional<int32_t> slot = SlotOf(*cpu::kLinkRegister, in))
+      return SavedRegisterAccess{*cpu::kLinkRegister, *slot};
+  }
+  const Operand& moved = in.loads() ? in.to : in.from;
+  if (!pushes_or_pops || !moved.is_register() || !IsCalleeSaved(moved.reg)) return std::nullopt;
+  return SavedRegisterAccess{moved.reg, in.op == Op::kPush ? -in.stack_bytes : 0};
+}
+
+// Unknown 0 is the stack pointer at the entry. Each block has two more: the stack pointer at its
+// start, and the one after any instruction in it that does not move it by a constant.
 class Solver {
  public:
   Solver(const FlowGraph& graph, std::span<const EntryHeight> entries, bool callees_pop)
@@ -87,11 +110,11 @@ class Solver {
     }
     ends_.reserve(heights.size());
     for (const Block& block : graph.blocks()) ends_.push_back(FindEnd(block));
-    // From the most certain to the least.
+    // Where equations conflict the first one wins, so they are added from the most certain to the
+    // least.
     for (const bool orphans : {false, true}) {
-      for (const auto add :
-           {&Solver::AddJumps, &Solver::AddLinkRestore, &Solver::AddReturn, &Solver::AddTailCall,
-            &Solver::AddCall, &Solver::AddCallBeforeTarget}) {
+      for (const auto add : {&Solver::AddJumps, &Solver::AddRestore, &Solver::AddReturn,
+                             &Solver::AddCall, &Solver::AddCallBeforeTarget}) {
         for (const Block& block : graph.blocks()) {
           if (block.is_orphan == orphans) (this->*add)(block);
         }
@@ -122,67 +145,61 @@ class Solver {
   }
 
   // A jump to an entry may be a tail call, which can move the return address.
-  bool LeadsOn(BlockIndex next) const { return next != BlockIndex::kNone && !is_entry_[Raw(next)]; }
+  bool IsInSameFunction(BlockIndex next) const {
+    return next != BlockIndex::kNone && !is_entry_[Raw(next)];
+  }
 
   void AddJumps(const Block& block) {
     for (const BlockIndex target : block.targets) {
-      if (LeadsOn(target)) differences_.Relate(EndOf(block), StartOf(target));
+      if (IsInSameFunction(target)) differences_.Relate(EndOf(block), StartOf(target));
     }
-    if (block.last().op != Op::kCall && LeadsOn(block.next))
+    if (block.last().op != Op::kCall && IsInSameFunction(block.next))
       differences_.Relate(EndOf(block), StartOf(block.next));
   }
 
-  // With a link register, a function pops its arguments before it returns. What shows its height
-  // is that it loads that register from where the prologue stored it. This visits blocks in order.
-  void AddLinkRestore(const Block& block) {
-    if (!cpu::kLinkRegister) return;
-    if (is_entry_[Raw(graph_.IndexOf(block))]) link_saved_at_.reset();
+  // A function restores a register from the slot in which its prologue saved it. That gives the
+  // height at two kinds of exit where the stack pointer need not be what it was at the entry:
+  //
+  // - a return through the link register, before which the function pops its own arguments;
+  // - a tail call, which may have moved the return address. Only a pop counts there, because a
+  // plain
+  //   load before an indirect jump may just be reloading a spilled value.
+  //
+  // Blocks are visited in order of offset, and so a function's prologue comes first.
+  void AddRestore(const Block& block) {
+    if (is_entry_[Raw(graph_.IndexOf(block))]) saved_at_ = {};
+    const bool returns = block.last().op == Op::kReturn;
+    const bool tail_calls = block.last().op == Op::kJump &&
+                            (block.targets.empty() || !IsInSameFunction(block.targets[0]));
+
     Term sp = StartOf(graph_.IndexOf(block));
-    std::optional<Term> restored_from;
+    std::optional<std::pair<Term, Term>> last_restore;
     for (const Instruction& in : block.instructions) {
       const std::optional<int32_t> change = StackChangeOf(in);
       if (!change) return;
-      if (const std::optional<int32_t> slot = SlotOf(*cpu::kLinkRegister, in)) {
-        const Term place{sp.unknown, sp.plus + *slot};
-        if (in.loads()) restored_from = place;
-        if (!in.loads() && !link_saved_at_) link_saved_at_ = place;
+      if (const std::optional<SavedRegisterAccess> access = SavedRegisterAccessOf(in)) {
+        const Term slot{sp.unknown, sp.plus + access->offset};
+        std::optional<Term>& saved = saved_at_[Raw(access->reg)];
+        const bool shows_height =
+            returns ? access->reg == cpu::kLinkRegister : tail_calls && in.op == Op::kPop;
+        if (!in.loads() && !saved) saved = slot;
+        if (in.loads() && saved && shows_height) last_restore = {*saved, slot};
       }
       sp.plus += *change;
     }
-    if (link_saved_at_ && restored_from && block.last().op == Op::kReturn)
-      differences_.Relate(*link_saved_at_, *restored_from);
+    if (last_restore) differences_.Relate(last_restore->first, last_restore->second);
   }
 
+  // At a return the height is zero, unless the block may have moved the return address.
   void AddReturn(const Block& block) {
     const auto may_move_return_address = [](const Instruction& instruction) {
       return instruction.op == Op::kPush ||
-             (instruction.op == Op::kMove && instruction.to.kind == Operand::Kind::kMemory &&
+             (instruction.op == Op::kMove && instruction.to.is_memory() &&
               instruction.to.reg == cpu::kStackPointer);
     };
     if (block.last().op == Op::kReturn &&
         std::ranges::none_of(block.instructions, may_move_return_address))
       differences_.Relate(kZero, EndOf(block));
-  }
-
-  // A tail call may have moved the return address, but it pops a register from where the prologue
-  // pushed it. This visits blocks in order, and so the prologue first.
-  void AddTailCall(const Block& block) {
-    if (is_entry_[Raw(graph_.IndexOf(block))]) saved_at_ = {};
-    Term sp = StartOf(graph_.IndexOf(block));
-    std::optional<std::pair<Term, Term>> last_restore;
-    for (const Instruction& instruction : block.instructions) {
-      const std::optional<int32_t> change = StackChangeOf(instruction);
-      if (!change) return;
-      const std::optional<Term>& saved = saved_at_[Raw(instruction.to.reg)];
-      if (instruction.op == Op::kPop && instruction.to.kind == Operand::Kind::kRegister && saved)
-        last_restore = {*saved, sp};
-      sp.plus += *change;
-      if (SavesRegister(instruction) && !saved_at_[Raw(instruction.from.reg)])
-        saved_at_[Raw(instruction.from.reg)] = sp;
-    }
-    if (last_restore && block.last().op == Op::kJump &&
-        (block.targets.empty() || !LeadsOn(block.targets[0])))
-      differences_.Relate(last_restore->first, last_restore->second);
   }
 
   // What follows a call that never returns is padding, or is reached from elsewhere.
@@ -192,15 +209,17 @@ class Solver {
   }
 
   void AddCall(const Block& block) {
-    if (block.last().op == Op::kCall && LeadsOn(block.next) && !MayNotReturn(block))
+    if (block.last().op == Op::kCall && IsInSameFunction(block.next) && !MayNotReturn(block))
       SettleCall(block);
   }
 
   void AddCallBeforeTarget(const Block& block) {
-    if (block.last().op == Op::kCall && LeadsOn(block.next) && MayNotReturn(block))
+    if (block.last().op == Op::kCall && IsInSameFunction(block.next) && MayNotReturn(block))
       SettleCall(block);
   }
 
+  // Finds what a call pops: what the equations say, or else what the calling convention suggests.
+  // If the equations give an amount that makes no sense, the call is taken never to return.
   void SettleCall(const Block& block) {
     BlockHeight& height = heights[Raw(graph_.IndexOf(block))];
     const int64_t expected = callees_pop_ ? ArgumentBytes(block) : 0;
@@ -213,7 +232,8 @@ class Solver {
     met_popping_callee |= height.popped_by_call > 0 && !block.is_orphan;
   }
 
-  // What was pushed just before a call, other than by a prologue.
+  // The bytes that a block pushes just before its call, not counting the registers that a prologue
+  // saves.
   int64_t PushedBytes(const Block& block) const {
     bool is_in_prologue = is_entry_[Raw(graph_.IndexOf(block))];
     int64_t pushed = 0;
@@ -231,15 +251,17 @@ class Solver {
     return pushed;
   }
 
-  // A caller that keeps room for arguments takes it again just after the call.
+  // The bytes of arguments that a block's call would pop, if callees pop. A caller either pushes
+  // its arguments, or keeps room for them, which it then reserves again right after the call.
   int64_t ArgumentBytes(const Block& block) const {
     const int64_t pushed = PushedBytes(block);
     for (const Instruction& instruction : graph_[block.next].instructions) {
       const std::optional<int32_t> change = StackChangeOf(instruction);
       if (change == 0) continue;
-      // The caller takes back what it pushed, so it was saving registers or calling C.
+      // If the caller pops what it pushed, it was saving registers or calling C.
       if (instruction.op == Op::kPop) return 0;
-      return instruction.op == Op::kAdd && change ? std::max(pushed, -int64_t{*change}) : pushed;
+      return instruction.op == Op::kLoadAddress && change ? std::max(pushed, -int64_t{*change})
+                                                          : pushed;
     }
     return pushed;
   }
@@ -250,14 +272,14 @@ class Solver {
   Differences differences_;
   std::vector<Term> ends_;
   std::array<std::optional<Term>, cpu::kRegisterCount> saved_at_;
-  std::optional<Term> link_saved_at_;
 };
 
 }  // namespace
 
 std::vector<BlockHeight> SolveHeights(const FlowGraph& graph, std::span<const EntryHeight> entries,
                                       bool callees_pop_arguments) {
-  // Code that pops its own arguments has callees that do.
+  // If a function pops its own arguments, or one of its callees does, then that is the convention
+  // for all of its calls.
   const auto pops = [](const Block& block) {
     return !block.is_orphan && block.last().popped_bytes > 0;
   };

@@ -12,7 +12,7 @@
 
 namespace vmp::infer {
 
-// A height is the stack pointer less what that was at the entry of the function.
+// A height is the stack pointer minus its value at the function's entry.
 struct BlockHeight {
   std::optional<int32_t> at_start;
   int32_t popped_by_call = 0;
@@ -24,7 +24,7 @@ struct EntryHeight {
   std::optional<int32_t> height;
 };
 
-// By block.
+// Returns one result for each block of the graph.
 std::vector<BlockHeight> SolveHeights(const FlowGraph& graph, std::span<const EntryHeight> entries,
                                       bool callees_pop_arguments);
 

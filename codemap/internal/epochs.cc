@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codemap/internal/process.h"
+#include "codemap/os/process.h"
 
 namespace vmp::internal {
 

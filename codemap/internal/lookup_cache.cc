@@ -1,13 +1,15 @@
 #include "codemap/internal/lookup_cache.h"
 
-#include "codemap/internal/process.h"
+#include "codemap/os/process.h"
 
 namespace vmp::internal {
 
-// An entry of zeros is true: address zero is in no region.
-LookupCache::LookupCache() : entries_(MapZeros(kLargestSize * sizeof(Entry))) {}
+// Entries need no initialization, since one of all zeros says that address zero is in no region.
+LookupCache::LookupCache() : entries_(Address::Of(MapZeros(kLargestSize * sizeof(Entry)).data())) {}
 
-LookupCache::~LookupCache() { UnmapZeros({entries_, kLargestSize * sizeof(Entry)}); }
+LookupCache::~LookupCache() {
+  UnmapZeros({entries_.As<std::byte>(), kLargestSize * sizeof(Entry)});
+}
 
 void LookupCache::Store(Address address, Version before_lookup, const CodeFacts& facts) {
   const auto [region, offset] = facts.location;

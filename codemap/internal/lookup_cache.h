@@ -15,6 +15,7 @@ struct CodeFacts {
   bool is_bytecode = false;
   bool is_compiled_script = false;
   bool replaces_interpreted_frame = false;
+  bool is_pending = false;  // The rule has not been imported yet. Such facts are never cached.
 };
 
 // The answers to recent lookups, shared by all readers. It is two-way set-associative, and doubles
@@ -35,7 +36,8 @@ class LookupCache {
   // A copy of what Find needs, which a loop can keep in registers.
   class View {
    public:
-    // Not a std::optional, which GCC would build in memory at three times the cost.
+    // This fills in `facts` rather than return a std::optional, which GCC would build in memory at
+    // three times the cost.
     [[gnu::always_inline]] bool Find(Address address, CodeFacts& facts) const {
       const Entry* entry = SetFor(address);
       uint64_t stamp = entry->stamp.load(std::memory_order_acquire);
@@ -58,11 +60,13 @@ class LookupCache {
           entries_(cache.entries_),
           mask_((cache.size_.load(std::memory_order_relaxed) - kWays) * sizeof(Entry)) {}
 
-    // Each step of a walk waits for this, so it does not multiply. The higher bits tell apart like
-    // places in aligned functions.
+    // Each step of a walk waits for this hash, so it avoids a multiplication. It mixes in higher
+    // bits because aligned functions have calls at the same low offsets. A caller is looked up at
+    // its return address minus one, so adding one here lets the compiler drop both operations.
     Entry* SetFor(Address address) const {
       static_assert(kWays * sizeof(Entry) == 1 << 6);
-      return (entries_ + ((address.value() << 6 ^ address.value() << 1) & mask_)).As<Entry>();
+      const uintptr_t key = address.value() + 1;
+      return (entries_ + ((key << 6 ^ key << 1) & mask_)).As<Entry>();
     }
 
     const LookupCache& cache_;

@@ -7,7 +7,8 @@
 
 namespace vmp::internal {
 
-// `body` returns a Status or a Result. The message is short enough to need no memory itself.
+// Runs `body`, which returns a Status or a Result, and turns std::bad_alloc into an error. The
+// message fits in std::string's inline buffer, so reporting the error allocates nothing.
 auto FailIfOutOfMemory(const auto& body) -> decltype(body()) {
   try {
     return body();
@@ -16,7 +17,7 @@ auto FailIfOutOfMemory(const auto& body) -> decltype(body()) {
   }
 }
 
-// Returns whether `body` ran to its end.
+// Runs `body` and swallows std::bad_alloc. Returns whether `body` ran to its end.
 bool SkipIfOutOfMemory(const auto& body) {
   try {
     body();

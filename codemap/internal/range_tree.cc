@@ -58,7 +58,8 @@ class RangeTree::Entries {
   std::array<Target, kCapacity> targets_;
 };
 
-// It has no branch to mispredict, and its cache misses overlap.
+// Counting keys is faster than a binary search here: there is no branch to mispredict, and the
+// cache misses overlap.
 size_t RangeTree::Node::Rank(Address address) const {
   constexpr size_t kPerLine = 8;
   size_t line = 0;
@@ -91,7 +92,7 @@ RangeTree::Entry RangeTree::Floor(const Node* node, Address address) {
   while (node != nullptr) {
     const size_t rank = node->Rank(address);
     if (rank == 0) break;
-    if (node->is_leaf) return {node->keys[rank - 1], node->targets[rank - 1].region};
+    if (node->is_leaf) return {node->keys[rank - 1], node->targets[rank - 1].item};
     node = std::atomic_ref(const_cast<Node*&>(node->targets[rank - 1].child)).load();
   }
   return {};
@@ -103,11 +104,11 @@ RangeTree::Node* RangeTree::NewNode() {
   return node;
 }
 
-// A change with a region inserts, and one without erases.
+// A change with an item inserts, and one without erases.
 void RangeTree::Edit(Entry change) try {
   Entries top(/*is_leaf=*/true);
   if (draft_ == nullptr) {
-    top.Append(change.start, {.region = change.region});
+    top.Append(change.start, {.item = change.item});
   } else {
     top = Edited(*draft_, change);
   }
@@ -133,9 +134,9 @@ RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
   const size_t rank = node.Rank(change.start);
   Entries result(node.is_leaf);
   if (node.is_leaf) {
-    const bool inserting = change.region != nullptr;
+    const bool inserting = change.item != nullptr;
     result.Append(node, 0, inserting ? rank : rank - 1);
-    if (inserting) result.Append(change.start, {.region = change.region});
+    if (inserting) result.Append(change.start, {.item = change.item});
     result.Append(node, rank, node.count);
     return result;
   }
@@ -160,7 +161,8 @@ RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
   return result;
 }
 
-// Not if the leaf would split, merge or get another first key.
+// A short cut that copies one leaf instead of the whole path to it. It returns false if the leaf
+// would split, merge or get another first key.
 bool RangeTree::TryReplacingLeaf(Entry change) {
   if (draft_ == nullptr || !replaced_in_draft_.empty()) return false;
   Node** link = nullptr;
@@ -170,7 +172,7 @@ bool RangeTree::TryReplacingLeaf(Entry change) {
     link = &node->targets[rank - 1].child;
     node = *link;
   }
-  const bool inserting = change.region != nullptr;
+  const bool inserting = change.item != nullptr;
   const bool fits =
       inserting ? rank > 0 && node->count < kMaxEntries : rank > 1 && node->count > kMinEntries;
   if (link == nullptr || !fits) return false;
@@ -183,7 +185,7 @@ bool RangeTree::TryReplacingLeaf(Entry change) {
     (inserting ? rest.front() : rest.back()) = added;
   };
   edit(copy->keys, inserting ? change.start : Address(UINTPTR_MAX));
-  edit(copy->targets, Target{.region = change.region});
+  edit(copy->targets, Target{.item = change.item});
   inserting ? ++copy->count : --copy->count;
   std::atomic_ref(*link).store(copy);
   replaced_in_draft_.push_back(*node);
@@ -198,6 +200,13 @@ void RangeTree::PublishWith(Entry change, Epoch current) {
   last_built_in_draft_ = nullptr;
   for (Node& node : replaced_in_draft_) node.unlinked_in = current;
   unlinked_.splice_after(unlinked_.last(), replaced_in_draft_);
+}
+
+void RangeTree::AbandonDraft() {
+  draft_ = published_.load();
+  last_built_in_draft_ = nullptr;
+  std::construct_at(&replaced_in_draft_);
+  std::construct_at(&unlinked_);
 }
 
 void RangeTree::Reclaim(Epoch oldest_pinned) {

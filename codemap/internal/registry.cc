@@ -44,19 +44,6 @@ Error NotRegistered(RegionId id) {
   return {ErrorCode::kNotFound, "region " + std::to_string(Raw(id)) + " is not registered"};
 }
 
-// Fills in what `match` still lacks from a region that covers the address.
-void Supplement(Match& match, const RegionRecord& region, size_t distance) {
-  const auto offset = static_cast<CodeOffset>(std::min(distance, kMaxOffset));
-  if (match.region == nullptr || !match.region->names_code) {
-    match.region = &region;
-    match.offset = offset;
-  }
-  if (match.table == nullptr && region.rules != nullptr) {
-    match.rule = region.rules->Find(offset);
-    if (match.rule.exists()) match.table = region.rules;
-  }
-}
-
 }  // namespace
 
 void* RegionRecord::operator new(size_t size, std::string_view packed_source) {
@@ -65,53 +52,57 @@ void* RegionRecord::operator new(size_t size, std::string_view packed_source) {
   return bytes;
 }
 
+// Not inlined, since GCC would then take the global delete for a mismatch with the new above.
+// NOLINTNEXTLINE(misc-new-delete-overloads)
+[[gnu::noinline]] void RegionRecord::operator delete(void* record) { ::operator delete(record); }
+
 Registry::Registry()
-    : mutex_(ForkSafeMutex::Rank::kCodeMap, [this] { epochs_.DropPinsOfOtherThreads(); }) {}
+    : mutex_(ForkAwareMutex::Holders::kQuick, [this](bool was_held) { RepairChild(was_held); }) {
+  std::ranges::transform(trees_, published_.roots.begin(), &RangeTree::root_pointer);
+}
 
 Registry::~Registry() {
   unlinked_.clear();
   by_id_.clear_and_dispose(std::default_delete<RegionRecord>());
 }
 
-Match Registry::Find(Address address) const {
-  Match match;
-  for (size_t layer = 0; layer < trees_.size();) {
-    const auto [start, region] = trees_[layer++].Floor(address);
-    if (region == nullptr || address - start >= region->size) continue;
-    if (region->alias_of == Address()) {
-      Supplement(match, *region, address - start);
-      if (match.table != nullptr && match.region->names_code) break;
-    } else if (!match.is_through_alias) {
-      match.is_through_alias = true;
-      address = region->alias_of + (address - start);
-      layer = 0;
-    }
-  }
-  return match;
-}
-
-CodeFacts Registry::FindAndCache(Address address) const {
-  const LookupCache::Version version = cache_.VersionAt(address);
-  const Match match = Find(address);
-  CodeFacts facts;
-  if (const RegionRecord* region = match.region) {
-    facts.location = {region->id, match.offset};
-    facts.is_bytecode = region->tier == Tier::kInterpreted;
-    facts.is_compiled_script = region->tier == Tier::kBaseline || region->tier == Tier::kOptimized;
-    facts.replaces_interpreted_frame = region->replaces_interpreted_frame;
-  }
-  if (match.table != nullptr && !facts.is_bytecode) facts.rule = match.table->Bind(match.rule);
-  // A change to an alias's original does not raise the alias's version.
-  if (!match.is_through_alias) cache_.Store(address, version, facts);
-  return facts;
-}
-
 Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
+  return Insert(layer, std::move(region), alias_of, nullptr);
+}
+
+Result<RegionId> Registry::AddPending(Layer layer, Region region,
+                                      std::shared_ptr<const RuleSource> source) {
+  region.rules = {};
+  return Insert(layer, std::move(region), {}, std::make_unique<PendingRules>(std::move(source)));
+}
+
+// The cache needs no flush, since it never holds the fact that a rule is pending.
+Status Registry::AttachRules(RegionId id, RulePart part) {
+  const WriterLock lock(mutex_);
+  const auto record = by_id_.find(id);
+  if (record == by_id_.end()) return NotRegistered(id);
+  if (record->pending == nullptr) return InvalidArgument("the region's rules are not pending");
+  if (part.size == 0 || part.size > record->size || Raw(part.start) > record->size - part.size)
+    return InvalidArgument("the rules are for code outside the region");
+  const TableData* table = part.rules.data_.get();
+  record->pending->Attach({{}, std::move(part), table}, epochs_);
+  return {};
+}
+
+Result<RegionId> Registry::Insert(Layer layer, Region region, Address alias_of,
+                                  std::unique_ptr<PendingRules> pending) {
   const bool has_offsets = layer != Layer::kArena && alias_of == Address();
   if (Status valid = CheckRegion(region, has_offsets, region.rules.data_.get()); !valid.ok())
     return About(region.function.name, region.range.size, valid.error());
 
-  std::unique_ptr<RegionRecord> record(new (SourceMap::Pack(region)) RegionRecord);
+  const std::string source = SourceMap::Pack(region);
+  if (source.size() > kMaxOffset) {
+    return About(region.function.name, region.range.size,
+                 InvalidArgument("its positions and inlined calls take 4 GiB or more"));
+  }
+  std::unique_ptr<RegionRecord> record(new (source) RegionRecord);
+  record->packed_source = reinterpret_cast<const char*>(record.get() + 1);
+  record->source_size = static_cast<uint32_t>(source.size());
   record->size = region.range.size;
   record->alias_of = alias_of;
   record->layer = layer;
@@ -119,15 +110,13 @@ Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
   record->names_code =
       layer == Layer::kOverride ? !region.function.name.empty() : layer != Layer::kEhFrame;
   record->replaces_interpreted_frame = region.replaces_interpreted_frame;
+  record->pending = std::move(pending);
   record->start = region.range.start;
-  if (!region.inlined_calls.empty())
-    record->inlined_calls =
-        std::make_unique<std::vector<InlinedCall>>(std::move(region.inlined_calls));
 
-  const std::lock_guard lock(mutex_);
-  auto& [file, regions_in_file] = *files_.try_emplace(std::move(region.function.file), 0).first;
-  record->file = &file;
-  ++regions_in_file;
+  const WriterLock lock(mutex_);
+  auto& [name, file] = *files_.try_emplace(std::move(region.function.file)).first;
+  file = {BytesOfArray(name), file.users + 1};
+  record->file = &file.name;
   if (region.rules.data_) {
     auto& [table, users] = *tables_.try_emplace(std::move(region.rules.data_), 0).first;
     record->rules = table.get();
@@ -137,11 +126,12 @@ Result<RegionId> Registry::Add(Layer layer, Region region, Address alias_of) {
   Place(*record, region.range.start);
   by_id_.push_back(*record.release());
   if (watcher_) SkipIfOutOfMemory([&] { watcher_(*by_id_.rbegin()); });
+  if (observer_ != nullptr) observer_(*this, Change::kAdded, *by_id_.rbegin());
   return last_id_;
 }
 
 Status Registry::Move(RegionId id, Address new_start) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return NotRegistered(id);
   if (Status valid = CheckRange({new_start, record->size}); !valid.ok()) {
@@ -150,11 +140,12 @@ Status Registry::Move(RegionId id, Address new_start) {
   TreeOf(*record).Erase(record->start);
   Place(*record, new_start);
   if (watcher_) SkipIfOutOfMemory([&] { watcher_(*record); });
+  if (observer_ != nullptr) observer_(*this, Change::kMoved, *record);
   return {};
 }
 
 Status Registry::Remove(RegionId id) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return NotRegistered(id);
   TreeOf(*record).PublishWith({record->start, nullptr}, epochs_.current());
@@ -165,21 +156,21 @@ Status Registry::Remove(RegionId id) {
 }
 
 std::optional<AddressRange> Registry::RangeOf(RegionId id) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   const RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return std::nullopt;
   return AddressRange{record->start, record->size};
 }
 
 std::optional<LocationDescription> Registry::Describe(CodeLocation location) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   const auto record = by_id_.find(location.region);
   if (record == by_id_.end()) return std::nullopt;
   return LocationDescription{record->tier, record->source().Expand(location.offset)};
 }
 
 std::vector<RegionId> Registry::List(Layer layer) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   std::vector<RegionId> ids;
   for (const RegionRecord& record : by_id_) {
     if (record.layer == layer && record.unlinked_in == Epoch::kNone) ids.push_back(record.id);
@@ -188,10 +179,10 @@ std::vector<RegionId> Registry::List(Layer layer) {
 }
 
 std::vector<RegionId> Registry::Overlapping(Layer layer, AddressRange range) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   std::vector<RegionId> ids;
   for (Address end = range.end();;) {
-    const RangeTree::Entry last = trees_[Raw(layer)].DraftFloor(end - 1);
+    const auto last = PlacedRegion::Of(trees_[Raw(layer)].DraftFloor(end - 1));
     if (last.region == nullptr || last.start + last.region->size <= range.start) return ids;
     ids.push_back(last.region->id);
     end = last.start;
@@ -199,32 +190,42 @@ std::vector<RegionId> Registry::Overlapping(Layer layer, AddressRange range) {
 }
 
 void Registry::SetWatcher(Watcher watcher) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   watcher_ = std::move(watcher);
   for (const RegionRecord& record : by_id_) {
     if (watcher_ && record.unlinked_in == Epoch::kNone) watcher_(record);
   }
 }
 
+void Registry::SetObserver(Observer observer) {
+  const WriterLock lock(mutex_);
+  observer_ = observer;
+}
+
 size_t Registry::distinct_table_count() {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
   return tables_.size();
 }
 
 void Registry::AddHold(NameHold& hold) {
-  const std::lock_guard lock(mutex_);
+  const WriterLock lock(mutex_);
+  history_.Enable();
   holds_.push_back(hold);
 }
 
 void Registry::AdvanceHold(NameHold& hold, Epoch to) {
-  const std::lock_guard lock(mutex_);
-  hold.from = to;
+  const WriterLock lock(mutex_);
+  // RepairChild may have dropped it.
+  if (std::ranges::none_of(holds_, [&hold](const NameHold& other) { return &other == &hold; }))
+    holds_.push_back(hold);
+  hold.from = std::max(hold.from, to);
   Reclaim();
 }
 
 void Registry::RemoveHold(NameHold& hold) {
-  const std::lock_guard lock(mutex_);
-  holds_.erase(holds_.iterator_to(hold));
+  const WriterLock lock(mutex_);
+  // RepairChild may have dropped it already.
+  holds_.remove_if([&hold](const NameHold& other) { return &other == &hold; });
   Reclaim();
 }
 
@@ -238,21 +239,37 @@ void Registry::Place(RegionRecord& record, Address start) {
   RangeTree& tree = TreeOf(record);
   RecordList evicted;
   for (;;) {
-    const RangeTree::Entry last = tree.DraftFloor(start + record.size - 1);
+    const auto last = PlacedRegion::Of(tree.DraftFloor(start + record.size - 1));
     if (last.region == nullptr || last.start + last.region->size <= start) break;
     tree.Erase(last.start);
     evicted.push_back(*last.region);
   }
   tree.PublishWith({start, &record}, epochs_.current());
-  if (record.start != start) cache_.Forget({std::exchange(record.start, start), record.size});
-  cache_.Forget({start, record.size});
+  if (record.start != start) Vacate(record);
+  if (record.start != start || record.placed_in == Epoch::kNone)
+    record.placed_in = epochs_.current();
+  record.start = start;
+  Invalidate({start, record.size});
   EndChange(evicted);
+}
+
+// Tells those who keep the results of lookups: the cache, and readers in other processes.
+void Registry::Invalidate(AddressRange range) {
+  cache_.Forget(range);
+  published_.LogChange(range);
+}
+
+// Call this once the tree no longer has the record at `record.start`.
+void Registry::Vacate(RegionRecord& record) {
+  Invalidate({record.start, record.size});
+  history_.NoteDeparture(record, epochs_.current());
 }
 
 void Registry::EndChange(RecordList& unlinked) {
   for (RegionRecord& record : unlinked) {
-    cache_.Forget({record.start, record.size});
+    Vacate(record);
     record.unlinked_in = epochs_.current();
+    if (observer_ != nullptr) observer_(*this, Change::kRemoved, record);
   }
   epochs_.Advance();
   unlinked_.splice_after(unlinked_.last(), unlinked);
@@ -269,12 +286,44 @@ void Registry::Reclaim() {
 }
 
 void Registry::Free(RegionRecord* record) {
-  if (record->rules != nullptr) {
-    const auto table = tables_.find(record->rules);
-    if (--table->second == 0) tables_.erase(table);
+  if (record->id > last_id_before_repair_) {
+    if (record->rules != nullptr) {
+      const auto table = tables_.find(record->rules);
+      if (--table->second == 0) tables_.erase(table);
+    }
+    if (const auto file = files_.find(record->source().file()); --file->second.users == 0)
+      files_.erase(file);
   }
-  if (const auto file = files_.find(*record->file); --file->second == 0) files_.erase(file);
   by_id_.erase_and_dispose(by_id_.iterator_to(*record), std::default_delete<RegionRecord>());
+}
+
+// The published trees are whole at every instruction, as they must be for readers. So the rest is
+// built again from them, and the child has each region that was registered at the fork.
+void Registry::RepairChild(bool was_being_changed) {
+  epochs_.DropPinsOfOtherThreads();
+  if (!was_being_changed) return;
+  Abandon(by_id_);
+  Abandon(unlinked_);
+  Abandon(holds_);
+  Abandon(history_);
+  Abandon(tables_);
+  Abandon(files_);
+  Abandon(watcher_);
+  last_id_before_repair_ = last_id_;
+  for (RangeTree& tree : trees_) {
+    tree.AbandonDraft();
+    for (auto next = PlacedRegion::Of(tree.Floor(Address(UINTPTR_MAX))); next.region != nullptr;
+         next = PlacedRegion::Of(tree.Floor(next.start - 1))) {
+      RegionRecord& record = *next.region;
+      Abandon<RegionRecord::IdHook>(record);
+      Abandon<RegionRecord::ListHook>(record);
+      record.start = next.start;
+      if (record.pending != nullptr) record.pending->AbandonDraft();
+      by_id_.insert(record);
+    }
+  }
+  Invalidate({Address(), UINTPTR_MAX});
+  epochs_.Advance();
 }
 
 }  // namespace vmp::internal

@@ -9,52 +9,13 @@
 #include <unordered_map>
 
 #include "codemap/code_map.h"
-#include "codemap/internal/epochs.h"
+#include "codemap/internal/activity.h"
 #include "codemap/internal/lookup_cache.h"
-#include "codemap/internal/process.h"
-#include "codemap/internal/range_tree.h"
-#include "codemap/internal/source_map.h"
-#include "codemap/internal/table_data.h"
+#include "codemap/internal/region_history.h"
+#include "codemap/internal/region_record.h"
+#include "codemap/os/fork.h"
 
 namespace vmp::internal {
-
-// In order of precedence.
-enum class Layer : uint8_t {
-  kOverride,
-  kRegion,
-  kNative,
-  kEhFrame,  // Rules from __register_frame, which come with no names.
-  kListed,   // From a perf map or a jitdump.
-  kArena,
-};
-
-// Its packed source map follows it in memory.
-struct RegionRecord : boost::intrusive::set_base_hook<boost::intrusive::optimize_size<true>>,
-                      boost::intrusive::slist_base_hook<> {
-  static void* operator new(size_t size, std::string_view packed_source);
-  static void operator delete(void* record) { ::operator delete(record); }  // NOLINT(*-overloads)
-
-  SourceMap source() const {
-    return {reinterpret_cast<const char*>(this + 1), *file,
-            inlined_calls ? std::span(*inlined_calls) : std::span<InlinedCall>()};
-  }
-
-  // Never changed after publication, so readers may use them.
-  RegionId id = RegionId::kNone;
-  size_t size = 0;
-  const TableData* rules = nullptr;
-  Address alias_of;  // Zero unless the record is an alias.
-  Layer layer = Layer::kRegion;
-  Tier tier = Tier::kNative;
-  bool names_code = true;
-  bool replaces_interpreted_frame = false;
-
-  // For writers alone. Readers take the start from the tree that they are reading.
-  Address start;
-  Epoch unlinked_in = Epoch::kNone;
-  const std::string* file = nullptr;
-  std::unique_ptr<std::vector<InlinedCall>> inlined_calls;
-};
 
 // What a lookup found. The pointers are good for as long as the reader's pin.
 struct Match {
@@ -63,10 +24,21 @@ struct Match {
   const TableData* table = nullptr;  // Null unless there is a rule.
   PackedRule rule;
   bool is_through_alias = false;
+  // If this is set, the address is in a region whose rule there is pending. `table` and `rule` then
+  // come from a lower layer, and apply only if that region turns out to have no rule.
+  const RegionRecord* pending = nullptr;
+  CodeOffset pending_offset{};
+
+  // Async-signal-safe.
+  CodeFacts Facts() const;
 };
 
 // Holds back the freeing of regions that were unlinked in or after an epoch.
-struct NameHold : boost::intrusive::list_base_hook<> {
+struct NameHold
+    : boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>> {
+  // For the child of a fork, which may not take the registry's mutex.
+  void HoldNothing() { from = Epoch{UINT64_MAX}; }
+
   Epoch from = Epoch::kFirst;
 };
 
@@ -83,13 +55,26 @@ class Registry {
 
   // Async-signal-safe. The lookups need a pin.
   Epochs& epochs() { return epochs_; }
+  // Says when a sample was taken, for FindAndImport.
+  Epoch current_epoch() const { return epochs_.current(); }
   Match Find(Address address) const;
   LookupCache::View cache() const { return cache_.view(); }
-  void FindFacts(Address address, CodeFacts& facts) const {
+  [[gnu::always_inline]] void FindFacts(Address address, CodeFacts& facts) const {
     if (!cache().Find(address, facts)) facts = FindAndCache(address);
   }
+  // Finds the rule at an address, and reads it from its source if it is pending.
+  bool ReadRule(Address address, LooseRule& out) const;
+
+  // Looks an address up as it was at an earlier sample, and imports its rules if they are pending.
+  // The caller has a pin, and a NameHold that is as old as the sample. This takes the lock, and may
+  // parse unwind data, though never both at once.
+  Match FindAndImport(Address address, SampleMoment sample);
 
   Result<RegionId> Add(Layer layer, Region region, Address alias_of = {});
+  // Adds a region whose rules will come from `source`, in place of `region.rules`.
+  Result<RegionId> AddPending(Layer layer, Region region, std::shared_ptr<const RuleSource> source);
+  // Gives a pending region some of its rules. It may be removed already, if it is still held.
+  Status AttachRules(RegionId id, RulePart part);
   Status Move(RegionId id, Address new_start);
   Status Remove(RegionId id);
   std::optional<AddressRange> RangeOf(RegionId id);
@@ -100,10 +85,18 @@ class Registry {
   std::vector<RegionId> Overlapping(Layer layer, AddressRange range);
   size_t distinct_table_count();
 
-  // It is called, under the lock, for each region that is there now, and then for each that is
-  // added or moved. It may not call the registry. An empty one ends the watch.
+  // The watcher is called, under the lock, for each region that is there now, and then for each
+  // that is added or moved. It may not call the registry. An empty one ends the watch.
   using Watcher = std::function<void(const RegionRecord&)>;
   void SetWatcher(Watcher watcher);
+
+  // For a reader in another process.
+  const PublishedCodeMap& published() const { return published_; }
+  // Lets that reader keep a copy of the map instead. The observer is called, under the lock, with
+  // each later change, and may not call the registry.
+  enum class Change : uint8_t { kAdded, kMoved, kRemoved };
+  using Observer = void (*)(const Registry& registry, Change change, const RegionRecord& record);
+  void SetObserver(Observer observer);
 
   void AddHold(NameHold& hold);
   void AdvanceHold(NameHold& hold, Epoch to);
@@ -120,35 +113,60 @@ class Registry {
     size_t operator()(const auto& table) const { return table->hash; }
     bool operator()(const auto& a, const auto& b) const { return &*a == &*b || *a == *b; }
   };
+  struct TextHash : std::hash<std::string_view> {
+    using is_transparent = void;
+  };
+  struct SharedFile {
+    AddressRange name;
+    size_t users = 0;
+  };
+  struct WriterLock {
+    explicit WriterLock(ForkAwareMutex& mutex) : guard(mutex) {}
+
+    ScopedActivity activity;
+    std::lock_guard<ForkAwareMutex> guard;
+  };
   using RecordList = boost::intrusive::slist<RegionRecord, boost::intrusive::cache_last<true>>;
 
   CodeFacts FindAndCache(Address address) const;
+  Match FindAsItWas(Address address, SampleMoment sample);
+  Result<RegionId> Insert(Layer layer, Region region, Address alias_of,
+                          std::unique_ptr<PendingRules> pending);
   RangeTree& TreeOf(const RegionRecord& record) { return trees_[Raw(record.layer)]; }
   RegionRecord* FindRegistered(RegionId id);
   void Place(RegionRecord& record, Address start);
+  void Invalidate(AddressRange range);
+  void Vacate(RegionRecord& record);
   void EndChange(RecordList& unlinked);
   void Reclaim();
   void Free(RegionRecord* record);
+  void RepairChild(bool was_being_changed);
 
   Epochs epochs_;
   mutable LookupCache cache_;
-  std::array<RangeTree, Raw(Layer::kArena) + 1> trees_;
+  std::array<RangeTree, kLayerCount> trees_;
 
   RegionId last_id_ = RegionId::kNone;
   boost::intrusive::set<RegionRecord, boost::intrusive::key_of_value<IdOf>> by_id_;
   RecordList unlinked_;  // In ascending order of epoch.
   boost::intrusive::list<NameHold> holds_;
+  RegionHistory history_;
   // One copy of each table, with the number of records that use it.
   std::unordered_map<ByContents::Table, size_t, ByContents, ByContents> tables_;
-  std::unordered_map<std::string, size_t> files_;  // Likewise.
+  // One copy of each file name, with the same count.
+  std::unordered_map<std::string, SharedFile, TextHash, std::equal_to<>> files_;
+  // The records up to this one use tables and names that RepairChild has abandoned.
+  RegionId last_id_before_repair_ = RegionId::kNone;
+  PublishedCodeMap published_;
   Watcher watcher_;
-  ForkSafeMutex mutex_;
+  Observer observer_ = nullptr;
+  ForkAwareMutex mutex_;
 };
 
 // Lets the walker and the native-module loader past CodeMap's public face.
 struct CodeMapAccess {
   static Registry& Of(const CodeMap& map) { return *map.registry_; }
-  static const Registry& Of(const CodeMap::Reader& reader) { return reader.registry_; }
+  static Registry& Of(const CodeMap::Reader& reader) { return reader.registry_; }
 };
 
 }  // namespace vmp::internal

@@ -50,6 +50,7 @@ std::string SourceMap::Pack(const Region& region) {
   Header header{function.line,
                 static_cast<uint32_t>(function.name.size()),
                 static_cast<uint32_t>(region.positions.size()),
+                static_cast<uint32_t>(region.inlined_calls.size()),
                 {}};
   Columns used_bits{};
   for (const PositionRow& row : region.positions)
@@ -68,19 +69,70 @@ std::string SourceMap::Pack(const Region& region) {
       std::memcpy(next, &columns[i], sizeof columns[i]);
   }
   packed.resize(static_cast<size_t>(next - packed.data()));
+
+  std::string text;
+  for (const auto& [callee, call_site, caller] : region.inlined_calls) {
+    const PackedCall call{static_cast<uint32_t>(text.size()),
+                          static_cast<uint32_t>(callee.name.size()),
+                          static_cast<uint32_t>(callee.file.size()),
+                          callee.line,
+                          call_site,
+                          caller};
+    packed.append(reinterpret_cast<const char*>(&call), sizeof call);
+    text.append(callee.name).append(callee.file);
+  }
+  packed += text;
   return packed;
 }
 
-SourceMap::SourceMap(const char* packed, std::string_view file,
-                     std::span<const InlinedCall> inlined_calls)
-    : file_(file), inlined_calls_(inlined_calls) {
-  std::memcpy(&header_, packed, sizeof header_);
-  name_ = {packed + sizeof header_, header_.name_size};
+std::optional<Region> SourceMap::Unpack(std::string_view packed, std::string_view file) {
+  if (packed.size() < sizeof(Header)) return std::nullopt;
+  const SourceMap map(packed, file);
+  const Header& header = map.header_;
+  // Rows start at different offsets, so only a single row can take up no bytes.
+  if (std::ranges::max(header.widths) > sizeof(Columns::value_type) ||
+      map.text_at() > packed.size() || (header.row_count > 1 && header.widths[0] == 0))
+    return std::nullopt;
+
+  Region region{.function = {std::string(map.name()), std::string(file), header.line}};
+  for (size_t i = 0; i < header.row_count; ++i) region.positions.push_back(map.Row(i));
+  size_t text_size = 0;
+  for (size_t i = 0; i < header.call_count; ++i) {
+    const PackedCall call = map.PackedCallAt(i);
+    if (call.text_at != text_size) return std::nullopt;
+    text_size += size_t{call.name_size} + call.file_size;
+    if (text_size > packed.size() - map.text_at()) return std::nullopt;
+    region.inlined_calls.push_back(map.Call(i));
+  }
+  return region;
+}
+
+SourceMap::SourceMap(std::string_view packed, std::string_view file)
+    : packed_(packed), file_(file) {
+  std::memcpy(&header_, packed.data(), sizeof header_);
+}
+
+size_t SourceMap::row_size() const {
+  return std::accumulate(header_.widths.begin(), header_.widths.end(), size_t{0});
+}
+
+SourceMap::PackedCall SourceMap::PackedCallAt(size_t index) const {
+  PackedCall call;
+  std::memcpy(static_cast<void*>(&call), &packed_[calls_at() + index * sizeof call], sizeof call);
+  return call;
+}
+
+InlinedCall SourceMap::Call(size_t index) const {
+  const PackedCall call = PackedCallAt(index);
+  const std::string_view text = packed_.substr(text_at() + call.text_at);
+  return {{std::string(text.substr(0, call.name_size)),
+           std::string(text.substr(call.name_size, call.file_size)), call.line},
+          call.call_site,
+          call.caller};
 }
 
 PositionRow SourceMap::Row(size_t index) const {
-  const size_t row_size = std::accumulate(header_.widths.begin(), header_.widths.end(), size_t{0});
-  const char* next = name_.data() + name_.size() + index * row_size;
+  const char* next = packed_.data() + rows_at() + index * row_size();
   Columns columns{};
   for (size_t i = 0; i < columns.size(); next += header_.widths[i++])
     std::memcpy(&columns[i], next, header_.widths[i]);
@@ -104,12 +156,12 @@ std::vector<SourceFrame> SourceMap::Expand(CodeOffset offset) const {
   std::vector<SourceFrame> frames;
   SourcePosition position = row.position;
   for (InlinedCallIndex index = row.inlined_call; index != InlinedCallIndex::kNone;) {
-    const InlinedCall& call = inlined_calls_[static_cast<size_t>(index)];
-    frames.push_back({call.callee, position});
+    InlinedCall call = Call(static_cast<size_t>(index));
+    frames.push_back({std::move(call.callee), position});
     position = call.call_site;
     index = call.caller;
   }
-  frames.push_back({{std::string(name_), std::string(file_), header_.line}, position});
+  frames.push_back({{std::string(name()), std::string(file_), header_.line}, position});
   std::ranges::reverse(frames);
   return frames;
 }

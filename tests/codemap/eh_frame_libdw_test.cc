@@ -1,15 +1,18 @@
 // Steps one frame by each imported rule and by libdw's reading of the same file, from the same
-// made-up registers and memory, and compares the results.
+// made-up registers and memory, and compares the results. A rule can reach a walk in three ways:
+// imported with its whole library, read for one use, or imported with its function. Each is tried.
 #include <dlfcn.h>
 #include <dwarf.h>
 #include <elfutils/libdw.h>
 #include <link.h>
 
+#include <filesystem>
 #include <random>
 
 #include "codemap/internal/registry.h"
 #include "tests/support/results.h"
-#include "vm_profiler/native/module_table.h"
+#include "vm_profiler/discover/module_table.h"
+#include "vm_profiler/target/local_target.h"
 #include "vm_profiler/walk/step.h"
 
 namespace vmp::internal {
@@ -31,8 +34,8 @@ class MadeUpFrame {
     }
   }
 
-  StackMemory memory() const {
-    return StackMemory({Address::Of(words_.data()), words_.size() * kWordSize});
+  StackMemory<LocalMemory> memory() {
+    return {local_, {Address::Of(words_.data()), words_.size() * kWordSize}};
   }
 
   // What libdw's operations compute, and whether that is a value rather than its address.
@@ -90,6 +93,7 @@ class MadeUpFrame {
     }
   }
 
+  LocalMemory local_;
   std::vector<Address> words_ = std::vector<Address>(size_t{1} << 20);
 };
 
@@ -101,24 +105,29 @@ class AgainstLibdw : public testing::Test {
     link_map* loaded = nullptr;
     dlinfo(library, RTLD_DI_LINKMAP, static_cast<void*>(&loaded));
     modules_.Refresh();
+    pending_modules_.Refresh();
     for (const RegionId id : CodeMapAccess::Of(map_).List(Layer::kNative)) {
-      if (const auto module = modules_.Find(id); module->path == loaded->l_name) Compare(*module);
+      const auto module = modules_.Find(id);
+      if (std::error_code no_file;
+          std::filesystem::equivalent(module->loaded().path, loaded->l_name, no_file))
+        Compare(module->loaded(), module->file().Copy(0, module->file().size()));
     }
   }
 
   int rows = 0;
+  int pending_rows = 0;
   int rows_by_expression = 0;
   int rows_loading_the_cfa = 0;
   int signal_rows = 0;
 
  private:
-  void Compare(const Module& module) {
+  void Compare(const LoadedImage& module, std::vector<uint8_t> file) {
     elf_version(EV_CURRENT);
-    Elf* elf =
-        elf_memory(reinterpret_cast<char*>(module.file.bytes().data()), module.file.bytes().size());
+    Elf* elf = elf_memory(reinterpret_cast<char*>(file.data()), file.size());
     Dwarf_CFI* cfi = dwarf_getcfi_elf(elf);
     ASSERT_NE(cfi, nullptr);
     const CodeMap::Reader pin(map_);
+    const CodeMap::Reader pending_pin(pending_map_);
     // Each byte at which either side begins or ends a row.
     Dwarf_Addr libdw_row_end = 0;
     PackedRule previous;
@@ -127,6 +136,8 @@ class AgainstLibdw : public testing::Test {
       const Dwarf_Addr address = pc - module.bias;
       const bool same_row = std::exchange(previous, match.rule) == match.rule;
       if (same_row && match.rule.is_common() && address + 1 < libdw_row_end) continue;
+      SCOPED_TRACE(module.path + '+' + ToHex(address));
+      CompareWithPendingRule(match, pc);
       Dwarf_Frame* theirs = nullptr;
       if (dwarf_cfi_addrframe(cfi, address, &theirs) != 0) {
         EXPECT_TRUE(match.table == nullptr || IsInLinkerStub(elf, address) ||
@@ -135,7 +146,6 @@ class AgainstLibdw : public testing::Test {
         continue;
       }
       dwarf_frame_info(theirs, nullptr, &libdw_row_end, nullptr);
-      SCOPED_TRACE(module.path + '+' + ToHex(address));
       CompareRow(match, theirs, pc);
       std::free(theirs);
     }
@@ -144,7 +154,7 @@ class AgainstLibdw : public testing::Test {
   }
 
   // It has no unwind data either, so the profiler marks it as a root itself.
-  static bool IsInLoadersEntry(const Module& module, Elf* elf, Dwarf_Addr address) {
+  static bool IsInLoadersEntry(const LoadedImage& module, Elf* elf, Dwarf_Addr address) {
     return module.path.find("/ld-linux") != std::string::npos &&
            address - elf64_getehdr(elf)->e_entry < 64;
   }
@@ -159,6 +169,36 @@ class AgainstLibdw : public testing::Test {
       return name.starts_with(".plt") || name == ".init" || name == ".fini";
     }
     return false;
+  }
+
+  // The outcome of a step, and then the caller's pc and registers.
+  std::vector<std::optional<Address>> StepBy(const LooseRule& rule, Address pc) {
+    Registers registers = frame_.registers;
+    registers.set_pc(pc);
+    const StepResult step = StepUnpacked(rule.rule, rule.expressions, frame_.memory(), registers);
+    std::vector<std::optional<Address>> result = {Address(Raw(step.outcome)),
+                                                  Address(Raw(step.provenance))};
+    if (step.outcome == Outcome::kFailed || step.outcome == Outcome::kOutermost) return result;
+    result.emplace_back(registers.pc());
+    for (size_t i = 0; i < cpu::kRegisterCount; ++i)
+      result.push_back(registers.Get(static_cast<Register>(i)));
+    return result;
+  }
+
+  void CompareWithPendingRule(const Match& eager, Address pc) {
+    Registry& registry = CodeMapAccess::Of(pending_map_);
+    const Match owner = registry.Find(pc);
+    if (owner.region->pending == nullptr) return;  // The signal trampoline overrides its library.
+    LooseRule read;
+    const bool was_read = owner.region->pending->source().ReadRule(owner.offset, read);
+    const Match imported = registry.FindAndImport(pc, {registry.current_epoch()});
+    ASSERT_EQ(was_read, eager.table != nullptr);
+    ASSERT_EQ(imported.table != nullptr, eager.table != nullptr);
+    if (!was_read) return;
+    const auto expected = StepBy({eager.table->Unpack(eager.rule), {eager.table}}, pc);
+    EXPECT_EQ(StepBy(read, pc), expected);
+    EXPECT_EQ(StepBy({imported.table->Unpack(imported.rule), {imported.table}}, pc), expected);
+    ++pending_rows;
   }
 
   void CompareRow(const Match& match, Dwarf_Frame* theirs, Address pc) {
@@ -207,14 +247,18 @@ class AgainstLibdw : public testing::Test {
     return is_value ? result : *result.As<Address>();
   }
 
+  LocalTarget process_;
   CodeMap map_;
-  ModuleTable modules_{map_};
+  ModuleTable modules_{process_, map_, ModuleTable::Import::kAllAtOnce};
+  CodeMap pending_map_;
+  ModuleTable pending_modules_{process_, pending_map_, ModuleTable::Import::kOnDemand};
   MadeUpFrame frame_;
 };
 
 TEST_F(AgainstLibdw, Libc) {
   CompareLibrary("libc.so.6");
   EXPECT_GT(rows, 20'000);
+  EXPECT_GT(pending_rows, 20'000);
   EXPECT_GT(rows_by_expression, 0);
   EXPECT_GT(signal_rows, 0);
 }

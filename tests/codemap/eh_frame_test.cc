@@ -1,6 +1,9 @@
+#include <cstring>
 #include <random>
 
+#include "codemap/eh_frame/cfi_program.h"
 #include "codemap/eh_frame/dwarf_opcodes.h"
+#include "codemap/eh_frame/extent.h"
 #include "codemap/eh_frame/import.h"
 #include "codemap/layouts.h"
 #include "tests/support/results.h"
@@ -75,6 +78,42 @@ TEST(EhFrame, RestoringAStateBringsBackTheCfaToo) {
   }
 }
 
+Bytes RandomProgram(std::mt19937& random) {
+  const auto below = [&random](unsigned limit) { return static_cast<uint8_t>(random() % limit); };
+  Bytes program;
+  for (int remembered = 0, left = 40; left > 0; --left) {
+    const uint8_t column = std::array<uint8_t, 3>{3, 6, 16}[below(3)];
+    const std::array<Bytes, 6> choices = {
+        {{Advance(1 + below(3))},
+         {kDefCfa, static_cast<uint8_t>(6 + below(2)), below(128)},
+         {static_cast<uint8_t>(kOffset | column), below(8)},
+         {static_cast<uint8_t>(kRestore | column)},
+         {kRememberState},
+         {remembered > 0 ? kRestoreState : kNop}}};
+    const Bytes& choice = choices[below(choices.size())];
+    remembered += (choice[0] == kRememberState ? 1 : 0) - (choice[0] == kRestoreState ? 1 : 0);
+    program.insert(program.end(), choice.begin(), choice.end());
+  }
+  return program;
+}
+
+// The search keeps neither remembered states nor the CIE's rule, and so works quite differently.
+TEST(EhFrame, SeekingOneRuleAgreesWithRunningTheWholeProgram) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 1000; ++round) {
+    const Bytes section = Section().Function(0x1000, 0x40, RandomProgram(random)).bytes;
+    const internal::Fde fde = internal::ReadFdes(section, kSection).fdes.at(0);
+    UnwindTableBuilder expressions;
+    std::vector<internal::CfiRow> rows;
+    ASSERT_THAT(RunCfiProgram(fde, expressions, rows), IsOk());
+    for (const auto& [start, rule] : rows) {
+      UnwindRule sought;
+      ASSERT_TRUE(SeekCfiRule(fde, kSection, start, sought));
+      ASSERT_EQ(sought, rule) << "round " << round;
+    }
+  }
+}
+
 TEST(EhFrame, ReadsEveryKindOfRegisterRule) {
   const Bytes program = {kRegister,
                          16,
@@ -124,6 +163,47 @@ TEST(EhFrame, SortsFunctionsAndTakesOnlyWhatLiesInTheCode) {
   EXPECT_EQ(imported.rules.RuleAt(CodeOffset{0}), layouts::FramePointerBody());
   EXPECT_EQ(imported.rules.RuleAt(CodeOffset{0x40}), std::nullopt);
   EXPECT_EQ(imported.rules.RuleAt(CodeOffset{0x80}), layouts::AtEntry());
+}
+
+TEST(EhFrame, ReadsACieOfVersionFour) {
+  Section section;
+  // This version has the sizes of an address and of a segment after the augmentation.
+  section.bytes[0] += 2;
+  section.bytes[8] = 4;
+  section.bytes.insert(section.bytes.begin() + 12, {8, 0});
+  const ImportedRules imported = section.Function(0x1000, 0x10, kTwoEpilogues).Import().value();
+  EXPECT_EQ(imported.rules.RuleAt(CodeOffset{4}), layouts::FramePointerBody());
+}
+
+// Returns how many words it took to find what each registration adds.
+size_t WordsReadToRegisterEachOf(size_t count, bool is_backwards) {
+  Section section;
+  std::vector<Address> records;
+  for (size_t i = 0; i < count; ++i) {
+    records.push_back(kSection + section.bytes.size());
+    section.Function(0x1000 + i, 1, {});
+  }
+  if (is_backwards) std::ranges::reverse(records);
+  size_t reads = 0;
+  const auto word_at = [&](Address address) {
+    uint32_t word = 0;
+    if (const size_t at = address - kSection; at + sizeof word <= section.bytes.size())
+      std::memcpy(&word, &section.bytes[at], sizeof word);
+    ++reads;
+    return word;
+  };
+  internal::RegistrationScanner scanner;
+  for (const Address record : records) {
+    const internal::RegisteredExtent extent = scanner.Scan(record, word_at);
+    EXPECT_TRUE(extent.records.Contains(record));
+    EXPECT_EQ(extent.earlier_cies.start, kSection);
+  }
+  return reads;
+}
+
+TEST(EhFrame, RegisteringEachFdeInTurnTakesLinearTime) {
+  for (const bool is_backwards : {false, true})
+    EXPECT_LT(WordsReadToRegisterEachOf(1000, is_backwards), 10 * 1000) << is_backwards;
 }
 
 TEST(EhFrame, ABadFunctionIsAGapAndTheRestIsKept) {

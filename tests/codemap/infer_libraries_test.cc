@@ -7,7 +7,7 @@
 #include "codemap/infer/infer.h"
 #include "codemap/layouts.h"
 #include "tests/support/compiled_functions.h"
-#include "vm_profiler/platform/instruction.h"
+#include "vm_profiler/verify/instruction.h"
 
 namespace vmp::test {
 namespace {
@@ -20,7 +20,8 @@ bool Agree(const UnwindRule& compilers, const UnwindRule& inferred) {
            (b == in_register && a.kind == Location::Kind::kAtCfa);
   };
   const Location record = compilers[cpu::kFramePointer];
-  // Only with a link register does the compiler keep to the stack pointer in such a frame.
+  // Only on a CPU with a link register does the compiler give the CFA by the stack pointer in a
+  // function that has a frame pointer.
   const bool is_through_record = cpu::kLinkRegister && record.kind == Location::Kind::kAtCfa &&
                                  inferred.cfa == Cfa::At(cpu::kFramePointer, -record.offset);
   const Location link =
@@ -35,7 +36,8 @@ bool Agree(const UnwindRule& compilers, const UnwindRule& inferred) {
 
 struct Score {
   void Add(const CompiledFunction& function) {
-    // A function's cold part is entered with its frame built. Nothing else is given away.
+    // A function's cold part is entered with its frame built, so inference is told that one rule.
+    // It sees none of the compiler's others.
     InferOptions options;
     const std::optional<UnwindRule> first = function.rules.RuleAt({});
     if (first && first != layouts::AtEntry()) options.entries = {{{}, *first}};

@@ -47,13 +47,17 @@ CODE(return_address_on_the_move, R"(
 2: mov rax, [rsp]; mov [rsp + 8], rax; add rsp, 8; ret
 3: pop r10; add rsp, 16; push r10; ret)");
 
-// One argument, and a tail call that passes three.
+CODE(return_address_exchanged, R"(
+  push rbx; xchg rbx, [rsp + 8]; nop; xchg [rsp + 8], rbx; pop rbx; ret)");
+
+// A function takes one argument, and makes a tail call that passes three.
 CODE(callee_pops, R"(
   push rbx; push rdi; call 1f; push rdi; push rdi; push rdi; call 2f; pop rbx; ret
 1: pop rax; push rdi; push rdi; push rax; jmp 2f
 2: sub rsp, 8; mov eax, 1; add rsp, 8; ret 24)");
 
-// As LLVM's tailcc: the callee pops its arguments' room, and the caller takes it again.
+// As in LLVM's tailcc, the callee pops the room for its arguments, and the caller reserves it
+// again.
 CODE(callee_pops_reserved_room, R"(
   sub rsp, 24; mov [rsp], rdi; call 1f; sub rsp, 24; nop; call 2f; sub rsp, 8; call 2f; add rsp, 16; ret
 1: ret 24
@@ -87,6 +91,8 @@ CODE(calls_it_with_a_frame_pointer, R"(push rbp; mov rbp, rsp; sub rsp, 32; call
 CODE(calls_it_with_none,
      R"(push rbx; mov rbx, rsp; sub rsp, 32; xor edi, edi; call rdx; add rsp, 32; pop rbx; ret)");
 CODE(calls_a_shared_prologue, R"(mov ecx, 2; call rdx; push rax; call rsi; leave; ret)");
+CODE(reloads_from_the_red_zone,
+     R"(push rbp; mov rbp, rsp; lea rsp, [rbp + 8]; mov rbp, [rsp - 8]; ret)");
 CODE(loses_track, R"(sub rsp, rdi; nop; add rsp, rdi; ret)");
 // NOLINTEND(modernize-avoid-c-arrays, bugprone-macro-parentheses)
 
@@ -107,7 +113,7 @@ void AddWithRules(Bytes code, const InferOptions& options = {}) {
 
 void Leaf() {}
 
-// Calls the code with 0, 1 and 2, a function, and the other code.
+// Verifies three calls of the code. Its arguments are 0, 1 or 2, a leaf function, and `other`.
 VerifyReport Step(Bytes code, Bytes other = {}) {
   AddWithRules(code);
   auto* function = Address::Of(code.data()).As<void(size_t, void (*)(), const void*)>();
@@ -134,6 +140,10 @@ TEST(Infer, FramesOfAnySizeOrAlignment) {
 
 TEST(Infer, AReturnAddressThatIsPoppedOrCopied) {
   EXPECT_THAT(Step(BYTES(return_address_on_the_move)), IsExact());
+}
+
+TEST(Infer, AReturnAddressThatIsExchanged) {
+  EXPECT_THAT(Step(BYTES(return_address_exchanged)), IsExact());
 }
 
 TEST(Infer, ArgumentsThatTheCalleePops) {
@@ -177,6 +187,12 @@ TEST(Infer, AnUnknownNumberOfArgumentsNeedsACallerWithAFramePointer) {
   const VerifyReport report = Step(BYTES(calls_it_with_none), BYTES(pops_any_number));
   ASSERT_EQ(report.mismatches.size(), 1) << report;
   EXPECT_EQ(report.mismatches[0].problem, "bad rule") << "the walk is incomplete, and not wrong";
+}
+
+TEST(Infer, ARegisterThatIsReloadedFromTheRedZone) {
+  AddWithRules(BYTES(reloads_from_the_red_zone));
+  EXPECT_THAT(Step(BYTES(calls_it_with_a_frame_pointer), BYTES(reloads_from_the_red_zone)),
+              IsExact());
 }
 
 TEST(Infer, WhereItIsUnsureThereIsAGapAndTheWalkSaysSo) {

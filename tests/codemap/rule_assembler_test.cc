@@ -93,6 +93,32 @@ TEST_F(Emitting, FollowsTheReturnAddressAndSavedRegistersAround) {
   EXPECT_EQ(RunVerified(a.Rules().value(), {1, 2}), 6 + 107);
 }
 
+TEST_F(Emitting, LeavesTheFramePointerOnceItsRecordIsPopped) {
+  RuleAssembler a(&code);
+  a.push(rbp);
+  a.mov(rbp, rsp);
+  a.pop(rcx);
+  a.bind(a.newLabel());
+  a.mov(rbp, rcx);
+  EXPECT_EQ(a.CurrentRule(), layouts::AtEntry());
+}
+
+TEST_F(Emitting, KeepsASavedRegistersSlotThroughArithmeticThatCancelsOut) {
+  RuleAssembler a(&code);
+  a.push(rbx);
+  a.add(rbx, 8);
+  a.sub(rbx, 8);
+  EXPECT_EQ(a.CurrentRule()[Register::kRbx], Location::AtCfa(-16));
+}
+
+TEST_F(Emitting, FollowsAnyNumberOfSpilledStackAddresses) {
+  RuleAssembler a(&code);
+  constexpr int32_t kSpills = 100;
+  for (int32_t i = 0; i < kSpills; ++i) a.push(rsp);
+  a.pop(rsp);
+  EXPECT_EQ(a.CurrentRule().cfa, Cfa::At(Register::kRsp, kSpills * kWordSize));
+}
+
 TEST_F(Emitting, SaysWhereItLostTrack) {
   const auto rules_of = [this](const std::function<void(RuleAssembler&, Label)>& emit) {
     code.reset();

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "codemap/abi/win64_x86_64.h"
 #include "codemap/internal/packed_rule.h"
 #include "codemap/layouts.h"
 #include "tests/support/results.h"
@@ -54,6 +55,27 @@ TEST(UnwindTable, CompiledCodesRulesFitAWord) {
   EXPECT_TRUE(internal::PackedRule::Common(AtEntry(128)));
   EXPECT_TRUE(internal::PackedRule::Common(FramePointerBody().With(kR15, Location::AtCfa(-56))));
   EXPECT_FALSE(internal::PackedRule::Common({Cfa::At(kRsp, 0), Location::In(kR10)}));
+}
+
+TEST(UnwindTable, AWin64RuleFitsAWordWithAllEightRegistersPushedOrInTheHomeSpace) {
+  using Packed = internal::BasicPackedRule<internal::Win64Abi>;
+  UnwindRule pushed{Cfa::At(kRsp, 60'000), Location::AtCfa(-8)};
+  int32_t slot = -8;
+  for (const Register reg : internal::Win64Abi::kCalleeSaved)
+    pushed = pushed.With(reg, Location::AtCfa(slot -= 8));
+  const UnwindRule homed = pushed.With(kRbx, Location::AtCfa(0)).With(kRsi, Location::AtCfa(24));
+  for (const UnwindRule& rule : {pushed, homed})
+    EXPECT_EQ(Packed::Common(rule).value_or(Packed()).Unpack(), rule);
+  EXPECT_FALSE(internal::PackedRule::Common(pushed)) << "System V does not preserve rsi or rdi";
+  EXPECT_FALSE(Packed::Common(AtEntry().With(kRbx, Location::AtCfa(-16)))) << "it has no red zone";
+}
+
+TEST(UnwindTable, KeepsARulesProvenanceWhetherOrNotItPacks) {
+  for (UnwindRule rule : {AtEntry(), UnwindRule{Cfa::At(kRsp, 0), Location::In(kR10)}}) {
+    rule.provenance = Provenance::kInferred;
+    EXPECT_EQ(TableOf(rule)->RuleAt(CodeOffset{0x20}).value_or(UnwindRule()).provenance,
+              Provenance::kInferred);
+  }
 }
 
 TEST(UnwindTable, KeepsAnyRuleExactlyWhetherOrNotItPacks) {

@@ -31,13 +31,14 @@ def _sanitized_test_impl(ctx):
     program = test.files_to_run.executable
     launcher = ctx.actions.declare_file(ctx.label.name + ".sh")
     ctx.actions.write(launcher, _LAUNCHER.format(test = program.short_path), is_executable = True)
-    runfiles = ctx.runfiles([program]).merge(test.default_runfiles)
+    runfiles = ctx.runfiles([program] + ctx.files.data).merge(test.default_runfiles)
     return [DefaultInfo(executable = launcher, runfiles = runfiles)]
 
 sanitized_test = rule(
     implementation = _sanitized_test_impl,
     test = True,
     attrs = {
+        "data": attr.label_list(doc = "Files that it needs, beyond the test's own."),
         "sanitizer": attr.string(mandatory = True, doc = "The value of -fsanitize."),
         "test": attr.label(mandatory = True, cfg = _sanitize),
     },

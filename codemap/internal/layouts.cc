@@ -7,18 +7,20 @@ using cpu::kFramePointer;
 using cpu::kLinkRegister;
 using cpu::kStackPointer;
 
-// The return address is `depth` bytes above where `base` points, and the CFA `above` that.
+// Returns a rule whose return address is stored `depth` bytes above where `base` points, and whose
+// CFA is `above` bytes above that slot.
 UnwindRule ReturnAddressAbove(Register base, int32_t depth, int32_t above) {
   return {Cfa::At(base, depth + above), Location::AtCfa(-above)};
 }
 
-// `base` points at the caller's frame pointer, with the return address right above it.
+// Returns a rule for a frame in which `base` points at the saved frame pointer, with the return
+// address right above it.
 UnwindRule FrameRecordAt(Register base, int32_t popped_bytes) {
   return ReturnAddressAbove(base, kWordSize, kWordSize + popped_bytes)
       .With(kFramePointer, Location::AtCfa(-2 * kWordSize - popped_bytes));
 }
 
-// The same, in a frame whose size is not known until it runs.
+// Like the overload above, for a frame whose CFA is not at a constant offset from `base`.
 UnwindRule FrameRecordAt(Register base, Cfa cfa) {
   return UnwindRule{cfa, Location::At(base, kWordSize)}.With(kFramePointer, Location::At(base, 0));
 }
@@ -27,7 +29,8 @@ UnwindRule ReturnAddressInRegister(LinkRegisters links, Cfa cfa) {
   return {cfa, Location::In(links.return_address)};
 }
 
-// A return through a link register pops nothing, so the arguments go one instruction earlier.
+// On a CPU with a link register, `ret` cannot pop arguments. A separate instruction pops them
+// first, so the `ret` needs a state of its own.
 Layout ThenReturn(Layout states, int32_t popped_bytes) {
   if (kLinkRegister && popped_bytes != 0) states.push_back(AtEntry());
   return states;
@@ -90,10 +93,10 @@ Layout ExitFrame(LinkRegisters links) { return ArgumentsAdaptor(links); }
 Layout EntryFrame() {
   Layout pushes = {FramePointerBody()};
   int32_t top = -2 * kWordSize;
-  for (size_t next = 1; next < cpu::kCalleeSaved.size(); top -= cpu::kPushSize) {
+  for (size_t next = 1; next < internal::Abi::kCalleeSaved.size(); top -= cpu::kPushSize) {
     UnwindRule rule = pushes.back();
     for (int32_t slot = top - cpu::kPushSize; slot < top; slot += kWordSize)
-      rule = rule.With(cpu::kCalleeSaved[next++], Location::AtCfa(slot));
+      rule = rule.With(internal::Abi::kCalleeSaved[next++], Location::AtCfa(slot));
     pushes.push_back(rule);
   }
   Layout states = {AtEntry(), FrameRecordAt(kStackPointer, 0)};

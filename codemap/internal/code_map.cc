@@ -5,25 +5,25 @@
 
 namespace vmp {
 
-using hook_support::ScopedOwnWork;
 using internal::FailIfOutOfMemory;
 using internal::Layer;
+using internal::ScopedActivity;
 
 CodeMap::CodeMap() : registry_(std::make_unique<internal::Registry>()) {}
 CodeMap::~CodeMap() = default;
 
 Result<RegionId> CodeMap::Add(Region region) {
-  const ScopedOwnWork own_work;
+  const ScopedActivity activity;
   return FailIfOutOfMemory([&] { return registry_->Add(Layer::kRegion, std::move(region)); });
 }
 
 Result<RegionId> CodeMap::AddOverride(Region region) {
-  const ScopedOwnWork own_work;
+  const ScopedActivity activity;
   return FailIfOutOfMemory([&] { return registry_->Add(Layer::kOverride, std::move(region)); });
 }
 
 Result<RegionId> CodeMap::AddArena(AddressRange range, std::string name, const UnwindRule& rule) {
-  const ScopedOwnWork own_work;
+  const ScopedActivity activity;
   return FailIfOutOfMemory([&]() -> Result<RegionId> {
     Result<UnwindTable> rules = UnwindTableBuilder().Add(CodeOffset{0}, rule).Build();
     if (!rules.ok()) return rules.error();
@@ -32,7 +32,7 @@ Result<RegionId> CodeMap::AddArena(AddressRange range, std::string name, const U
 }
 
 Result<RegionId> CodeMap::AddAlias(AddressRange range, Address original) {
-  const ScopedOwnWork own_work;
+  const ScopedActivity activity;
   return FailIfOutOfMemory([&]() -> Result<RegionId> {
     if (original == Address() || original + range.size < original) {
       return InvalidArgument("the original of an alias is not a valid range");
@@ -70,9 +70,9 @@ std::optional<CodeLocation> CodeMap::Reader::Find(Address address) const {
 }
 
 std::optional<UnwindRule> CodeMap::Reader::RuleAt(Address address) const {
-  const internal::Match match = registry_.Find(address);
-  if (match.table == nullptr) return std::nullopt;
-  return match.table->Unpack(match.rule);
+  internal::LooseRule found;
+  if (!registry_.ReadRule(address, found)) return std::nullopt;
+  return found.rule;
 }
 
 struct CodeMap::NameKeeper::State {

@@ -5,17 +5,19 @@
 #include <unordered_map>
 #include <utility>
 
-#include "codemap/internal/rule_check.h"
+#include "codemap/internal/rule_validation.h"
 #include "codemap/internal/table_data.h"
 
 namespace vmp {
 namespace {
 
 using internal::PackedRule;
+using internal::RareRule;
 using internal::TableData;
 
 struct RuleHash {
-  size_t operator()(const UnwindRule& rule) const {
+  size_t operator()(const RareRule& rare) const {
+    const UnwindRule& rule = rare.rule;
     size_t hash = Raw(rule.cfa.base);
     boost::hash_combine(hash, rule.cfa.offset);
     boost::hash_combine(hash, rule.return_address.offset);
@@ -62,7 +64,8 @@ class UnwindTableBuilder::State {
   std::optional<std::string> TryAdd(CodeOffset start, const UnwindRule& rule) {
     const std::optional<PackedRule> common = PackedRule::Common(rule);
     if (!common) {
-      if (auto problem = internal::FindNonsense(rule, table_.expressions.size())) return problem;
+      if (auto problem = internal::ValidateRule(rule, table_.expressions.size()))
+        return problem->ToString();
     }
     AddRow(start, common ? *common : InternRare(rule));
     return std::nullopt;
@@ -101,16 +104,22 @@ class UnwindTableBuilder::State {
     table_.rules.shrink_to_fit();
     table_.rare_rules.shrink_to_fit();
     auto table = std::make_shared<TableData>(std::move(table_));
-    for (internal::RareRule& rare : table->rare_rules) rare.table = table.get();
+    for (RareRule& rare : table->rare_rules) rare.table = table.get();
+    using internal::BytesOfArray;
+    for (const std::vector<uint8_t>& expression : table->expressions)
+      table->expression_ranges.push_back(BytesOfArray(expression));
+    table->published = {BytesOfArray(table->starts), BytesOfArray(table->rules),
+                        BytesOfArray(table->rare_rules), BytesOfArray(table->expression_ranges)};
     return std::shared_ptr<const TableData>(std::move(table));
   }
 
  private:
   PackedRule InternRare(const UnwindRule& rule) {
-    const auto [entry, is_new] = rare_indexes_.try_emplace(rule, table_.rare_rules.size());
+    const auto [entry, is_new] =
+        rare_indexes_.try_emplace(RareRule{rule}, table_.rare_rules.size());
     if (is_new) {
       table_.rare_rules.push_back({rule});
-      boost::hash_combine(table_.hash, RuleHash()(rule));
+      boost::hash_combine(table_.hash, RuleHash()(entry->first));
     }
     return PackedRule::Rare(entry->second);
   }
@@ -118,7 +127,7 @@ class UnwindTableBuilder::State {
   TableData table_;
   std::optional<CodeOffset> last_start_;
   std::optional<Error> error_;
-  std::unordered_map<UnwindRule, size_t, RuleHash> rare_indexes_;
+  std::unordered_map<RareRule, size_t, RuleHash> rare_indexes_;
   std::map<std::vector<uint8_t>, ExpressionId> expression_ids_;
 };
 

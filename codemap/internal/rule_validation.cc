@@ -1,4 +1,4 @@
-#include "codemap/internal/rule_check.h"
+#include "codemap/internal/rule_validation.h"
 
 #include <utility>
 
@@ -12,21 +12,22 @@ class RuleCheck {
   RuleCheck(const UnwindRule& rule, size_t expression_count)
       : rule_(rule), expression_count_(expression_count) {}
 
-  std::optional<std::string> Run() const {
-    if (const char* problem = CheckCfa()) return std::string("the CFA ") + problem;
-    if (const char* problem = CheckReturnAddress()) {
-      return std::string("the return address ") + problem;
-    }
+  std::optional<RuleProblem> Run() const {
+    if (const char* problem = CheckCfa()) return RuleProblem{"the CFA", problem};
+    if (const char* problem = CheckReturnAddress())
+      return RuleProblem{"the return address", problem};
     for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
-      if (const char* problem = CheckRegister(rule_.registers[i])) {
-        return std::string(cpu::kRegisterNames[i]) + ' ' + problem;
-      }
+      if (const char* problem = CheckRegister(rule_.registers[i]))
+        return RuleProblem{cpu::kRegisterNames[i], problem};
     }
     for (const Location slot : {rule_.interpreter.function, rule_.interpreter.position}) {
-      if (slot.kind == Kind::kUnchanged) return "an interpreter slot has no location";
-      if (const char* problem = Check(slot)) return std::string("an interpreter slot ") + problem;
+      const char* problem = slot.kind == Kind::kUnchanged ? "has no location" : Check(slot);
+      if (problem != nullptr) return RuleProblem{"an interpreter slot", problem};
     }
-    if (rule_.interpreter.position_shift >= 64) return "the position shift is 64 or more";
+    if (rule_.interpreter.position_shift >= 64)
+      return RuleProblem{"the position shift", "is 64 or more"};
+    if (rule_.provenance > Provenance::kInferred)
+      return RuleProblem{"the provenance", "must be kVm, kCompiler or kInferred"};
     return std::nullopt;
   }
 
@@ -36,7 +37,7 @@ class RuleCheck {
   }
 
   static const char* CheckSlot(Register base, int64_t offset) {
-    if (base == cpu::kStackPointer && offset < -cpu::kRedZoneSize) {
+    if (base == cpu::kStackPointer && offset < -Abi::kRedZoneSize) {
       return "is read from below the red zone, where a signal overwrites it";
     }
     return CheckBase(base);
@@ -105,7 +106,7 @@ class RuleCheck {
 
 }  // namespace
 
-std::optional<std::string> FindNonsense(const UnwindRule& rule, size_t expression_count) {
+std::optional<RuleProblem> ValidateRule(const UnwindRule& rule, size_t expression_count) {
   return RuleCheck(rule, expression_count).Run();
 }
 

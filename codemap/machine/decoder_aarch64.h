@@ -1,5 +1,8 @@
 // Decodes as much of an A64 instruction as it takes to follow a frame. Disassemblers allocate, so
 // the verifier's signal handler cannot use one. Everything here is async-signal-safe.
+//
+// Most code wants the CPU-neutral machine::Instruction that is made from this. These fields are for
+// code that has to know the encoding, such as the stepper that emulates branches.
 #pragma once
 
 #include <cstdint>
@@ -29,17 +32,18 @@ struct Decoded {
     kInvalid,
     kOther,
     kNop,
-    kSign,     // Adds, checks or strips a signature, and so leaves an address what it is.
+    kSign,     // Adds, checks or strips a pointer-authentication code. The address is unchanged.
     kAdd,      // first = base + offset
-    kAddress,  // first = pc + offset, or with `is_page` that from the start of pc's page
-    // These two move `first` and then `second` from or to `bytes` at base + offset. With no base,
-    // that is pc + offset.
+    kAddress,  // first = pc + offset. With `is_page`, pc is first rounded down to its page.
+    // A load or a store accesses `bytes` of memory at base + offset, or at pc + offset if it has no
+    // base. `first` is the register for the lower word, and `second` for the upper one of a pair.
     kLoad,
     kStore,
-    // The rest change the flow of control. These four go to `base`, or with none to pc + offset.
+    // The rest change the flow of control. The first four go to the address in `base`, or to pc +
+    // offset if there is no base.
     kCall,
     kJump,
-    kBranch,  // Conditionally.
+    kBranch,  // A conditional jump.
     kReturn,
     kSystemCall,
     kTrap,
@@ -48,12 +52,13 @@ struct Decoded {
   bool Writes(Register reg) const { return (written >> Raw(reg) & 1) != 0; }
 
   Kind kind = Kind::kOther;
-  uint32_t written = 0;  // A bit for each Register, whether it is named below or not.
-  // Only whole general registers are named.
+  // Has a bit for each Register that it writes, whether that is named below or not.
+  uint32_t written = 0;
+  // These are set only for all 64 bits of a general register.
   std::optional<Register> first, second, base;
   int64_t offset = 0;
   uint8_t bytes = 0;
-  int32_t added_to_base = 0;  // By a load or a store, once it has used the old value.
+  int32_t added_to_base = 0;  // What a pre- or post-indexed access writes back to its base.
   bool is_indexed = false;    // The address also depends on another register.
   bool is_page = false;
   bool is_exclusive = false;

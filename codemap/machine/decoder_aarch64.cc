@@ -1,12 +1,12 @@
 // The groups and their fields are those of the Arm Architecture Reference Manual, chapter C4.
-#include "codemap/internal/decoder_aarch64.h"
+#include "codemap/machine/decoder_aarch64.h"
 
 namespace vmp::internal::aarch64 {
 namespace {
 
 using Kind = Decoded::Kind;
 
-// In most places, this number stands for zero. In the others it is the stack pointer.
+// Register 31 is the zero register in most operands, and the stack pointer in the others.
 constexpr uint32_t kZeroOrSp = 31;
 
 class Decoder {
@@ -26,7 +26,7 @@ class Decoder {
       DecodeFloatingPoint();
     } else if (Field(28, 25) == 0b0010) {
       DecodeScalableVector();
-    } else if (Field(28, 25) != 0 || !Bit(31)) {  // What is left is for matrices.
+    } else if (Field(28, 25) != 0 || !Bit(31)) {  // The remaining group is SME's.
       out_.kind = Kind::kInvalid;
     }
     return out_;
@@ -159,12 +159,12 @@ class Decoder {
       DecodeLiteral();
     } else if (Field(29, 24) == 0b001000) {
       DecodeExclusiveOrOrdered();
-    } else if (Field(29, 25) == 0b00110) {  // Structures of vectors.
+    } else if (Field(29, 25) == 0b00110) {  // ld1 to ld4, and st1 to st4.
       if (Bit(23)) Write(rn(), /*may_be_sp=*/true);
     } else if (Field(29, 24) == 0b011001 && !Bit(21) && Field(11, 10) == 0) {  // ldapur, stlur
       SetTransfer(Field(23, 22) != 0, Field(31, 30), /*is_pair=*/false);
       out_.offset = Signed(20, 12);
-    } else {  // Memory tags, and copies of whole blocks.
+    } else {  // Memory tagging, and the memcpy and memset instructions.
       Write(rd());
       Write(rn(), /*may_be_sp=*/Bit(10));
       if (!Bit(21)) Write(rm());
@@ -182,7 +182,8 @@ class Decoder {
   }
   bool is_vector() const { return Bit(26); }
 
-  // For both pairs and single registers, the mode's low bit says whether the base moves.
+  // `mode` is the addressing mode of a pair or of a single register. In both, its low bit says
+  // whether the base is written back.
   void SetOffset(int64_t offset, uint32_t mode) {
     constexpr uint32_t kPostIndex = 0b01;
     out_.offset = mode == kPostIndex ? 0 : offset;
