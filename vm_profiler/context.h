@@ -14,7 +14,7 @@ namespace vmp {
 class Registers {
  public:
   Address pc() const { return pc_; }
-  // Only a lower bound, if Get does not know it.
+  // If Get does not know the stack pointer, this is only a lower bound for it.
   Address sp() const { return Address(values_[Raw(cpu::kStackPointer)]); }
   std::optional<Address> Get(Register reg) const {
     if ((known_ & Bit(reg)) == 0) return std::nullopt;
@@ -27,14 +27,13 @@ class Registers {
     values_[Raw(reg)] = value.value_or(Address()).value();
     known_ = value ? known_ | Bit(reg) : known_ & ~Bit(reg);
   }
-  void DoubtStackPointer() { known_ &= ~Bit(cpu::kStackPointer); }
+  // Makes the stack pointer unknown to Get, but keeps its value as the lower bound that sp() gives.
+  void KeepStackPointerAsLowerBound() { known_ &= ~Bit(cpu::kStackPointer); }
+  // An earlier name for the same.
+  void DoubtStackPointer() { KeepStackPointerAsLowerBound(); }
   void ForgetAll() { known_ = 0; }
   // Forgets the registers that a call does not preserve.
-  void ForgetScratch() {
-    uint64_t preserved = Bit(cpu::kStackPointer);
-    for (const Register reg : cpu::kCalleeSaved) preserved |= Bit(reg);
-    known_ &= preserved;
-  }
+  void ForgetScratch() { known_ &= internal::kCalleeSavedMask | Bit(cpu::kStackPointer); }
 
  private:
   static constexpr uint64_t Bit(Register reg) { return uint64_t{1} << Raw(reg); }

@@ -12,12 +12,13 @@
 #include <string_view>
 
 #include "codemap/address.h"
-#include "vm_profiler/platform/this_frame.h"
+#include "vm_profiler/kept_text.h"
+#include "vm_profiler/this_frame.h"
 
 namespace vmp {
 
-// Links a record to the one published before it. The seal lets the walker notice a record that was
-// abandoned and overwritten, where following `previous` could fault.
+// Links a record to the one published before it. The seal is a check word. It lets the walker
+// notice a record that was abandoned and overwritten, whose contents are junk.
 template <typename Record>
 struct RecordLink {
   void Set(const Record* to) {
@@ -37,9 +38,12 @@ struct InterpretedFrame {
   Address stack_address;
   // The instruction being run, in a region of Tier::kInterpreted.
   std::atomic<Address> position;
-  // For deoptimization: the activation carries on the nearest baseline or optimized frame beneath
-  // it, so a walk that meets this record marks that frame as replaced.
+  // Set this after a deoptimization, if the activation continues that of the nearest baseline or
+  // optimized frame beneath it. A walk that meets this record marks that frame as replaced, so that
+  // the function does not show twice.
   bool replaces_compiled_frame = false;
+  // Lets a walk notice that the machine frame has returned. Generated code need not write it.
+  internal::FrameCheck frame_check{};
 };
 
 // The VM's last frame before it calls code that may be impossible to unwind. A walk that fails in
@@ -63,7 +67,9 @@ struct Label {
 
 // One machine stack: a thread's own, or a coroutine's.
 struct Stack {
-  // What longjmp skips the undoing of. Save it before setjmp, and restore it after a jump.
+  // longjmp skips the destructors that would unpublish records. Call Save before setjmp, and
+  // Restore after a jump, to put the lists back as they were. If the jump came out of a coroutine,
+  // Restore also makes this the calling thread's current stack again.
   struct Checkpoint {
     const InterpretedFrame* interpreted_frames;
     const ExitFrame* exit_frames;
@@ -72,25 +78,32 @@ struct Stack {
   };
   Checkpoint Save() const { return {interpreted_frames, exit_frames, labels, unwalkable_depth}; }
   void Restore(const Checkpoint& checkpoint) {
+    LeaveAbandonedCoroutines();
     interpreted_frames.store(checkpoint.interpreted_frames, std::memory_order_release);
     exit_frames.store(checkpoint.exit_frames, std::memory_order_release);
     labels.store(checkpoint.labels, std::memory_order_release);
     unwalkable_depth.store(checkpoint.unwalkable_depth, std::memory_order_release);
   }
 
-  // Makes the calling function the root of this stack. For a coroutine's first function, when what
-  // calls it has no rule that says so, as with makecontext.
+  // Makes the calling function the root of this stack. Call it in a coroutine's first function if
+  // the code that calls that function has no rule that ends the walk, as with makecontext.
   [[gnu::always_inline]] void MarkOutermostFrame() {
     outermost_frame.store(internal::AddressInThisFrame(), std::memory_order_release);
   }
 
-  AddressRange bounds;  // All readable. The walker reads no other memory through a rule.
+  // The walker reads no other memory through a rule. The range may include guard pages.
+  AddressRange bounds;
   std::atomic<const InterpretedFrame*> interpreted_frames{nullptr};  // Newest first.
   std::atomic<const ExitFrame*> exit_frames{nullptr};                // Newest first.
   std::atomic<const Label*> labels{nullptr};                         // Newest first.
   std::atomic<Stack*> resumer{nullptr};
   std::atomic<Address> outermost_frame{};
   std::atomic<uint32_t> unwalkable_depth{0};
+
+ private:
+  // Makes this the calling thread's current stack again, if a jump out of a coroutine has put the
+  // thread back on it.
+  void LeaveAbandonedCoroutines();
 };
 
 // The stacks that one thread is using.
@@ -109,11 +122,12 @@ struct ThreadStacks {
   std::atomic<Stack*> coroutine{nullptr};
 };
 
-// The calling thread's stacks, which last until it exits. Not async-signal-safe: ask once on
-// entering the VM, and keep the reference where the interpreter and any handler can reach it.
+// Returns the calling thread's stacks, which last until it exits. It is not async-signal-safe, so
+// call it once on entering the VM, and keep the reference where the interpreter and any signal
+// handler can reach it.
 ThreadStacks& ThisThreadStacks();
 
-// Keeps a record at the head of one of a stack's lists.
+// Publishes a record at the head of one of a stack's lists, for the duration of a scope.
 template <typename Record>
 class ScopedRecord {
  public:
@@ -121,7 +135,8 @@ class ScopedRecord {
   ScopedRecord& operator=(const ScopedRecord&) = delete;
   ~ScopedRecord() {
     head_.store(record_.link.previous, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the record's memory is reused.
+    // The fence keeps the compiler from reusing the record's memory before it is unpublished.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
   }
 
  protected:
@@ -144,7 +159,8 @@ class ScopedInterpretedFrame : ScopedRecord<InterpretedFrame> {
   [[gnu::always_inline]] ScopedInterpretedFrame(Stack& stack, const void* position,
                                                 bool replaces_compiled_frame = false)
       : ScopedRecord(stack.interpreted_frames, internal::AddressInThisFrame(),
-                     Address::Of(position), replaces_compiled_frame) {}
+                     Address::Of(position), replaces_compiled_frame, internal::CheckOfThisFrame()) {
+  }
 
   void set_position(const void* position) {
     record().position.store(Address::Of(position), std::memory_order_relaxed);
@@ -162,20 +178,30 @@ class ScopedExitFrame : ScopedRecord<ExitFrame> {
       : ScopedRecord(stack.exit_frames, here.pc, here.sp, here.fp) {}
 };
 
-// Labels what runs on `stack`, and on the coroutines that it resumes, with an isolate or a request,
-// say. The innermost label for a key wins. The text is not copied until a sample is taken, so it
-// must outlast the scope.
-class ScopedLabel : ScopedRecord<Label> {
+// Attaches a label, such as an isolate or a request, to what runs on `stack` and on the coroutines
+// that it resumes. The innermost label for a key wins. The text is not copied until a sample is
+// taken, so it must outlive the scope.
+class ScopedLabel : internal::KeptText, ScopedRecord<Label> {
  public:
   ScopedLabel(Stack& stack, std::string_view key, std::string_view value)
       : ScopedRecord(stack.labels, key.data(), key.size(), value.data(), value.size()) {}
-  // A temporary would not.
-  ScopedLabel(Stack&, std::string_view, std::same_as<std::string> auto&&) = delete;
+  // Keeps a copy of a temporary string, which would be destroyed while the label is still
+  // published. This allocates, and so is not async-signal-safe.
+  template <typename Key = std::string_view, typename Value = std::string_view>
+    requires internal::TemporaryText<Key> || internal::TemporaryText<Value>
+  ScopedLabel(Stack& stack, Key&& key, Value&& value)
+      : ScopedLabel(stack, KeptText(std::forward<Key>(key), std::forward<Value>(value))) {}
+
+ private:
+  ScopedLabel(Stack& stack, KeptText&& text)
+      : KeptText(std::move(text)),
+        ScopedRecord(stack.labels, first().data(), first().size(), second().data(),
+                     second().size()) {}
 };
 
-// Goes around a switch to `coroutine`, and ends once that has yielded or finished. A walk passes
-// from the coroutine to its resumer through a rule that leads there, or else from the coroutine's
-// root to the calling function.
+// Hold this around a switch to `coroutine`, until the coroutine has yielded or finished. A walk
+// passes from the coroutine to its resumer through a rule that leads there. Without such a rule, it
+// continues from the coroutine's root at the function that holds this object.
 class ScopedResume {
  public:
   [[gnu::always_inline]] ScopedResume(ThreadStacks& thread, Stack& coroutine)
@@ -189,7 +215,8 @@ class ScopedResume {
   ScopedResume& operator=(const ScopedResume&) = delete;
   ~ScopedResume() {
     thread_.coroutine.store(outer_coroutine_, std::memory_order_release);
-    std::atomic_signal_fence(std::memory_order_seq_cst);  // Before the coroutine can be freed.
+    // The fence keeps the compiler from freeing the coroutine before it has left the chain.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
   }
 
  private:
@@ -198,7 +225,8 @@ class ScopedResume {
   ScopedExitFrame resumed_from_;
 };
 
-// For stretches that no rule can describe. A walk keeps the leaf, and ends with kNotWalkable.
+// Marks a stretch of code that no rule can describe. A walk in it keeps only the leaf frame, and
+// ends with kNotWalkable.
 class ScopedNotWalkable {
  public:
   explicit ScopedNotWalkable(Stack& stack) : depth_(stack.unwalkable_depth) { Set(depth_ + 1); }

@@ -31,6 +31,7 @@ struct Frame {
   Kind kind = Kind::kInterrupted;
   Link link = Link::kExact;
   bool replaced = false;  // Deoptimized: an interpreted frame above carries on its activation.
+  Provenance provenance = Provenance::kNone;  // Of the rule by which the walk left this frame.
 };
 
 enum class WalkEnd : uint8_t {
@@ -40,7 +41,9 @@ enum class WalkEnd : uint8_t {
   kBadRule,       // A rule led outside the stack, or needed a register that was lost.
   kUnknownStack,  // The stack pointer is on no declared stack.
   kNotWalkable,   // Within a ScopedNotWalkable.
-  kBadRecord,     // A published InterpretedFrame was overwritten, or belongs to no frame.
+  kBadRecord,     // A published InterpretedFrame was overwritten or freed, or outlived its frame.
+  kCopyEnded,     // The walk needed memory that its StackCopy does not have.
+  kWrongTier,     // An interpreted frame's position is in a region whose tier is not kInterpreted.
 };
 
 // Such as "too deep". Async-signal-safe.
@@ -56,8 +59,29 @@ struct WalkResult {
 //
 // Async-signal-safe, and needs under 2 KiB of stack. Call it in a signal handler, or from another
 // thread while the walked one is stopped. It changes nothing but `frames` and the map's cache,
-// reads no code, and cannot be made to fault by wrong rules or registers.
+// reads no code, and cannot be made to fault by wrong rules, registers, bounds or records.
 WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
                 std::span<Frame> frames);
+
+// Enough of a stopped thread to walk its stack later, or on another thread.
+struct StackCopy {
+  Registers registers;
+  // The stack from `start` upwards. It should begin cpu::kRedZoneSize below the stack pointer,
+  // since a rule may read that far down.
+  Address start;
+  std::span<const uint8_t> bytes;
+  // What CopyStack keeps of the thread's published records and its other stacks, in a form of its
+  // own. Leave it empty for a copy that comes from elsewhere, such as from perf. The walk then has
+  // no InterpretedFrame or ExitFrame records to go by.
+  std::span<const uint8_t> records;
+};
+
+// Copies all that Walk would read, or as much as fits, into `buffer`. The result views the buffer.
+// Async-signal-safe. Call it where you could call Walk.
+StackCopy CopyStack(const Context& context, const ThreadStacks& stacks, std::span<uint8_t> buffer);
+
+// Like Walk, but it reads only the copy, whose contents need not be trusted. It takes the code map
+// as it is now, so code that was on the stack must not have moved or died since the copy was made.
+WalkResult WalkCopy(const CodeMap::Reader& code, const StackCopy& copy, std::span<Frame> frames);
 
 }  // namespace vmp

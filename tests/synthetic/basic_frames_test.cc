@@ -181,8 +181,9 @@ TEST_F(BasicFrames, RandomRulesAndRegistersNeverFaultOrLoop) {
 TEST_F(BasicFrames, ExpressionsComputeOrFailCleanly) {
   using namespace internal::dw_op;
   const auto evaluate = [this](std::vector<uint8_t> code) {
-    const auto result = internal::Evaluate(code, context.registers,
-                                           internal::StackMemory(stacks.own.bounds), Address(100));
+    internal::LocalMemory memory;
+    const auto result = internal::Evaluate(
+        code, context.registers, internal::StackMemory(memory, stacks.own.bounds), Address(100));
     return result ? std::to_string(static_cast<int64_t>(result->value())) : "fails";
   };
   Push(Address(0x1234));

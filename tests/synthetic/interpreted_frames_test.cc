@@ -71,6 +71,13 @@ TEST_F(InterpretedFrames, ARecordThatBelongsNowhereIsNotDroppedSilently) {
   EXPECT_EQ(Walk(), "[bad frame record] root interpret");
 }
 
+TEST_F(InterpretedFrames, ARecordThatIsLinkedToItselfIsShownOnce) {
+  EnterNative("interpret");
+  InterpretedFrame& record = Publish("a");
+  record.link.Set(&record);
+  EXPECT_EQ(Walk(), "[bad frame record] root interpret a@0");
+}
+
 TEST_F(InterpretedFrames, UnregisteredBytecodeKeepsItsPlace) {
   EnterNative("interpret");
   Publish("a").position = context.registers.pc();

@@ -3,8 +3,22 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <set>
+
+#include "tests/synthetic/other_walks.h"
 
 namespace vmp::test {
+namespace {
+
+bool IsSameFrame(const Frame& a, const Frame& b) {
+  const auto members = [](const Frame& frame) {
+    return std::tie(frame.location, frame.address, frame.kind, frame.link, frame.replaced,
+                    frame.provenance);
+  };
+  return members(a) == members(b);
+}
+
+}  // namespace
 
 Machine::Machine() : junk_code_(AddCode("JUNK", layouts::FramePointerFunction())) {
   stacks.own.bounds = NewStack();
@@ -23,6 +37,7 @@ Machine::Code Machine::AddCode(const std::string& name, const Layout& layout, Re
     builder.Add(static_cast<CodeOffset>(16 * i), layout[i]);
   if (!layout.empty()) details.rules = builder.Build().value();
   map.Add(details).value();
+  regions_.push_back(details);
   return {details.range.start};
 }
 
@@ -128,15 +143,48 @@ std::string Machine::Walk(size_t max_depth) {
       if (stack.Contains(sp() - below)) Slot(sp() - below) = Junk();
     }
   }
-  // The second walk finds every address in the cache, and so takes all the short cuts.
-  const std::string first = WalkOnce(max_depth);
-  const std::string second = WalkOnce(max_depth);
-  return first == second ? first : first + ", but then " + second;
+  const WalkFunction in_place = [this](std::span<Frame> frames) {
+    return vmp::Walk(CodeMap::Reader(map), context, stacks, frames);
+  };
+  std::string text = WalkBy(in_place, max_depth);
+  const WalkResult first_walk = last_walk;
+  const std::vector<Frame> first_frames = last_frames;
+
+  std::vector<std::pair<std::string, WalkFunction>> others = {
+      {"from a copy", [this](auto frames) { return WalkFromCopy(map, context, stacks, frames); }},
+      {"from outside",
+       [this](auto frames) { return WalkFromOutside(map, context, stacks, frames); }}};
+  // Each of the next walks builds a map, so they get only the regions that are on the stack.
+  std::map<RegionId, Region> on_stack;
+  for (const Frame& frame : first_frames) {
+    if (const RegionId id = frame.location.region; id != RegionId::kNone)
+      on_stack.try_emplace(id, regions_[Raw(id) - 1]);
+  }
+  std::set<RegionId> visited;
+  for (const Frame& frame : first_frames) {
+    if (frame.kind == Frame::Kind::kInterpreted || !visited.insert(frame.location.region).second)
+      continue;
+    for (const Pending way : {Pending::kReadInPlace, Pending::kFinishedLater}) {
+      others.emplace_back("with " + NameOf(frame) + " pending", [=, this, &on_stack](auto frames) {
+        return WalkWithPendingRules(on_stack, frame.location.region, way, context, stacks, frames);
+      });
+    }
+  }
+  // This one finds every address in the cache, and so takes all the short cuts.
+  others.emplace_back("a second time", in_place);
+
+  for (const auto& [how, walk] : others) {
+    const std::string other = WalkBy(walk, max_depth);
+    if (other != text || last_walk.complete != first_walk.complete ||
+        !std::ranges::equal(last_frames, first_frames, IsSameFrame))
+      return std::string(text).append(", but ").append(how).append(": ").append(other);
+  }
+  return text;
 }
 
-std::string Machine::WalkOnce(size_t max_depth) {
+std::string Machine::WalkBy(const WalkFunction& walk, size_t max_depth) {
   last_frames.assign(max_depth, {});
-  last_walk = vmp::Walk(CodeMap::Reader(map), context, stacks, last_frames);
+  last_walk = walk(last_frames);
   last_frames.resize(last_walk.frame_count);
 
   std::string text;

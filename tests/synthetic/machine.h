@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <random>
 #include <string>
 
 #include "codemap/layouts.h"
-#include "vm_profiler/platform/mapping.h"
+#include "vm_profiler/os/mapping.h"
 #include "vm_profiler/walk.h"
 
 namespace vmp::test {
@@ -68,7 +69,14 @@ class Machine {
   // Root first: "root a b". Before a frame's callee, "[gap]" or "[guessed]". A walk that did not
   // reach the root begins with the reason. Interpreted frames are "name@offset", unknown ones "?",
   // and replaced ones in parentheses.
+  //
+  // It also walks from a copy, as if from another process, and with each region's rules pending in
+  // turn. If any of those gives other frames, the text says so.
   std::string Walk(size_t max_depth = kDefaultMaxDepth);
+
+  // Gives the text for any walk, and sets `last_walk` and `last_frames`.
+  using WalkFunction = std::function<WalkResult(std::span<Frame>)>;
+  std::string WalkBy(const WalkFunction& walk, size_t max_depth = kDefaultMaxDepth);
 
   CodeMap map;
   ThreadStacks stacks;
@@ -78,11 +86,11 @@ class Machine {
   bool keep_red_zone = false;
 
  private:
-  std::string WalkOnce(size_t max_depth);
   std::string NameOf(const Frame& frame) const;
 
   std::mt19937 random_{1};
   Address next_code_{0x100000};
+  std::vector<Region> regions_;  // All that are in the map, in order.
   Code junk_code_;
   std::vector<internal::Mapping> mappings_;
   std::vector<AddressRange> all_stacks_;

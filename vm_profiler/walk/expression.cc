@@ -9,10 +9,11 @@ namespace vmp::internal {
 namespace {
 
 // Any failure is recorded in the reader, which ends the run.
+template <typename Memory>
 class ExpressionMachine {
  public:
   ExpressionMachine(std::span<const uint8_t> code, const Registers& registers,
-                    const StackMemory& memory)
+                    const StackMemory<Memory>& memory)
       : code_(code), registers_(registers), memory_(memory) {}
 
   std::optional<Address> Run(std::optional<Address> cfa) {
@@ -176,7 +177,8 @@ class ExpressionMachine {
     Push(value ? (*value + code_.Sleb()).value() : Fail());
   }
 
-  void Load(unsigned size) {
+  // Inlined, its call to check a page would have every expression save more registers.
+  [[gnu::noinline]] void Load(unsigned size) {
     const std::optional<Address> word = memory_.Read(Address(Pop()));
     const bool valid = word && size > 0 && size <= kWordSize;
     Push(valid ? word->value() & ~uint64_t{0} >> (64 - 8 * size) : Fail());
@@ -206,16 +208,24 @@ class ExpressionMachine {
 
   ByteReader code_;
   const Registers& registers_;
-  const StackMemory& memory_;
+  const StackMemory<Memory>& memory_;
   std::array<uint64_t, 16> stack_{};
   size_t size_ = 0;
 };
 
 }  // namespace
 
+template <typename Memory>
 std::optional<Address> Evaluate(std::span<const uint8_t> expression, const Registers& registers,
-                                const StackMemory& memory, std::optional<Address> cfa) {
+                                const StackMemory<Memory>& memory, std::optional<Address> cfa) {
   return ExpressionMachine(expression, registers, memory).Run(cfa);
 }
+
+template std::optional<Address> Evaluate(std::span<const uint8_t>, const Registers&,
+                                         const StackMemory<LocalMemory>&, std::optional<Address>);
+template std::optional<Address> Evaluate(std::span<const uint8_t>, const Registers&,
+                                         const StackMemory<CopiedMemory>&, std::optional<Address>);
+template std::optional<Address> Evaluate(std::span<const uint8_t>, const Registers&,
+                                         const StackMemory<RemoteMemory>&, std::optional<Address>);
 
 }  // namespace vmp::internal

@@ -2,115 +2,89 @@
 #pragma once
 
 #include <algorithm>
-#include <cstddef>
 
-#include "vm_profiler/context.h"
-#include "vm_profiler/stacks.h"
+#include "vm_profiler/walk/records.h"
 #include "vm_profiler/walk/stack_memory.h"
 
 namespace vmp::internal {
 
-// How far a chain of resumers is followed.
-inline constexpr int kMaxStackNesting = 1024;
-
-// Goes down a list of published records, and stops at one that was overwritten.
-template <typename Record>
-class RecordCursor {
- public:
-  RecordCursor() = default;
-  explicit RecordCursor(const Record* head) { MoveTo(head); }
-
-  const Record* get() const { return record_; }
-  bool broken() const { return broken_; }
-  void Next() { MoveTo(record_->link.previous); }
-
- private:
-  // A list that loops would otherwise hold the walk for ever.
-  static constexpr size_t kMaxRecords = size_t{1} << 20;
-
-  void MoveTo(const Record* record) {
-    broken_ = record != nullptr && (++visited_ > kMaxRecords || !IsSealed(Address::Of(record)));
-    record_ = broken_ ? nullptr : record;
-  }
-
-  static bool IsSealed(Address record) {
-    const auto previous = ReadUnchecked<uintptr_t>(record + offsetof(RecordLink<Record>, previous));
-    const auto seal = ReadUnchecked<uintptr_t>(record + offsetof(RecordLink<Record>, seal));
-    return (previous ^ seal) == record.value();
-  }
-
-  const Record* record_ = nullptr;
-  size_t visited_ = 0;
-  bool broken_ = false;
-};
-
-// Which stack a walk is on, and how far it has got through that stack's records.
+// Which stack a walk is on, and how far it has got through that stack's records. It holds values
+// and no pointers, so a walk that began in place can go on in a copy.
 class StackCursor {
  public:
-  StackCursor(const ThreadStacks& thread, AddressRange signal_stack) : signal_stack_(signal_stack) {
-    Enter(thread.current());
-  }
+  StackCursor() = default;
+  explicit StackCursor(AddressRange signal_stack) : signal_stack_(signal_stack) {}
 
-  // Moves to the stack that holds an interrupted frame's `sp`, if any does.
-  bool Locate(Address sp) {
-    on_signal_stack_ = signal_stack_.Contains(sp);
-    if (on_signal_stack_) return true;
-    const Stack* stack = stack_;
-    for (int depth = 0; stack != nullptr && depth < kMaxStackNesting;
-         ++depth, stack = stack->resumer) {
-      if (!stack->bounds.Contains(sp)) continue;
-      if (stack != stack_) Enter(*stack);
-      return true;
-    }
-    return false;
-  }
-
-  void Enter(const Stack& stack) {
-    stack_ = &stack;
+  void Enter(auto& memory, const StackValue& stack) {
+    bounds_ = stack.bounds;
+    outermost_frame_ = stack.outermost_frame;
+    resumer_ = stack.resumer;
+    resumer_bounds_ = resumer_ != Address() ? LoadStack(memory, resumer_).bounds : AddressRange();
     on_signal_stack_ = false;
     walkable_ = walkable_ && stack.unwalkable_depth == 0;
-    interpreted_frames = RecordCursor<InterpretedFrame>(stack.interpreted_frames);
-    exit_frames = RecordCursor<ExitFrame>(stack.exit_frames);
+    interpreted_frames.Start(memory, stack.interpreted_frames);
+    exit_frames.Start(memory, stack.exit_frames);
+  }
+  void EnterResumer(auto& memory) { Enter(memory, LoadStack(memory, resumer_)); }
+
+  // Moves to the stack that holds an interrupted frame's `sp`, and returns whether any does.
+  bool Locate(auto& memory, Address sp) {
+    on_signal_stack_ = signal_stack_.Contains(sp);
+    if (on_signal_stack_ || bounds_.Contains(sp)) return true;
+    bool is_found = false;
+    ForEachStack(memory, resumer_, [&](Address /*address*/, const StackValue& stack) {
+      is_found = stack.bounds.Contains(sp);
+      if (is_found) Enter(memory, stack);
+      return !is_found;
+    });
+    return is_found;
   }
 
   bool walkable() const { return walkable_; }
   bool on_signal_stack() const { return on_signal_stack_; }
-  AddressRange bounds() const { return on_signal_stack_ ? signal_stack_ : stack_->bounds; }
-  const Stack* resumer() const { return on_signal_stack_ ? nullptr : stack_->resumer.load(); }
+  AddressRange signal_stack() const { return signal_stack_; }
+  AddressRange bounds() const { return on_signal_stack_ ? signal_stack_ : bounds_; }
+  bool has_resumer() const { return !on_signal_stack_ && resumer_ != Address(); }
+  // Empty if there is no resumer.
+  AddressRange resumer_bounds() const {
+    return on_signal_stack_ ? AddressRange() : resumer_bounds_;
+  }
 
   // Whether the frame from `sp` up to `caller_sp` was marked as the stack's root.
   bool IsOutermost(Address sp, Address caller_sp) const {
-    const Address mark = stack_->outermost_frame;
-    return !on_signal_stack_ && sp <= mark && mark < caller_sp;
+    return !on_signal_stack_ && sp <= outermost_frame_ && outermost_frame_ < caller_sp;
   }
 
-  // The frames from `sp` up to here are on this stack, and are not its root.
+  // The frames from `sp` up to the returned address are on this stack, and are not its root.
   Address EndOfInnerFrames(Address sp) const {
-    const Address mark = stack_->outermost_frame;
-    return mark >= sp ? std::min(bounds().end(), mark) : bounds().end();
+    return outermost_frame_ >= sp ? std::min(bounds().end(), outermost_frame_) : bounds().end();
   }
-  // No frame below here has an interpreted frame in it.
+  // No machine frame below the returned address runs an interpreted frame.
   Address NextRecord() const {
-    const InterpretedFrame* record = interpreted_frames.get();
+    const InterpretedFrameValue* record = interpreted_frames.get();
     return record != nullptr ? record->stack_address : Address(UINTPTR_MAX);
   }
 
-  // Nothing below a frame is live, but for the red zone of one that was interrupted.
-  StackMemory MemoryFor(Address sp, bool interrupted) const {
+  // The stack below a frame is dead, except for the red zone of a frame that was interrupted.
+  template <typename Memory>
+  StackMemory<Memory> MemoryFor(Memory& memory, Address sp, bool interrupted) const {
     const AddressRange stack = bounds();
     const Address low =
-        sp - std::min<size_t>(sp - stack.start, interrupted ? cpu::kRedZoneSize : 0);
-    const Stack* next = resumer();
-    return StackMemory({low, stack.end() - low}, next != nullptr ? next->bounds : AddressRange());
+        sp - std::min<size_t>(sp - stack.start, interrupted ? Abi::kRedZoneSize : 0);
+    return {memory, {low, stack.end() - low}, resumer_bounds()};
   }
 
-  RecordCursor<InterpretedFrame> interpreted_frames;
-  RecordCursor<ExitFrame> exit_frames;
+  RecordCursor<InterpretedFrameValue> interpreted_frames;
+  RecordCursor<ExitFrameValue> exit_frames;
 
  private:
   AddressRange signal_stack_;
-  // On the signal stack, this is the stack whose lists the interrupting handler publishes on.
-  const Stack* stack_ = nullptr;
+  // While the walk is on the signal stack, these four describe the stack that was interrupted. A
+  // handler publishes its records on that one's lists.
+  AddressRange bounds_;
+  Address outermost_frame_;
+  Address resumer_;
+  AddressRange resumer_bounds_;
   bool on_signal_stack_ = false;
   bool walkable_ = true;
 };

@@ -1,5 +1,6 @@
 #include "vm_profiler/walk/step.h"
 
+#include "codemap/eh_frame/byte_reader.h"
 #include "vm_profiler/walk/expression.h"
 
 namespace vmp::internal {
@@ -13,62 +14,52 @@ MaybeAddress Plus(MaybeAddress base, int32_t offset) {
   return *base + offset;
 }
 
-// A saved register that cannot be read is merely unknown: most are never needed.
-StepResult StepCommon(PackedRule rule, const StackMemory& memory, Registers& registers) {
-  const MaybeAddress base = registers.Get(rule.base());
-  if (!base) return {Outcome::kFailed};
-  const Address return_slot = *base + rule.return_distance();
-  const Address cfa = return_slot + rule.bytes_from_return_slot();
-  const MaybeAddress return_address = memory.Read(return_slot);
-  if (!return_address) return {Outcome::kFailed};
-
-  for (size_t i = 0; rule.saves_registers() && i < cpu::kCalleeSaved.size(); ++i) {
-    if (const size_t code = rule.slot_code(i); code != PackedRule::kUnchanged) {
-      registers.Set(cpu::kCalleeSaved[i], code == PackedRule::kLost
-                                              ? std::nullopt
-                                              : memory.Read(return_slot + SlotOffset(i, code)));
-    }
-  }
-  registers.ForgetScratch();
-  registers.Set(cpu::kStackPointer, cfa);
-  if (rule.loses_stack_pointer()) registers.DoubtStackPointer();
-  registers.set_pc(rule.is_signed() ? cpu::StripSignature(*return_address) : *return_address);
-  return {Outcome::kCaller};
+std::span<const uint8_t> BytesOf(const Expressions& expressions, ExpressionId id) {
+  if (expressions.table != nullptr) return expressions.table->expressions[static_cast<size_t>(id)];
+  ByteReader block(expressions.unwind_data);
+  block.Seek(static_cast<size_t>(id));
+  return block.Bytes(block.Uleb());
 }
 
 // Finds what a rule's locations hold in one frame.
+template <typename Memory>
 class FrameValues {
  public:
-  FrameValues(const TableData& table, const Cfa& cfa, const StackMemory& memory,
+  FrameValues(const Expressions& expressions, const Cfa& cfa, const StackMemory<Memory>& memory,
               const Registers& registers)
-      : table_(table), memory_(memory), registers_(registers) {
+      : expressions_(expressions), memory_(memory), registers_(registers) {
     cfa_ = Find(cfa);
   }
 
   MaybeAddress cfa() const { return cfa_; }
 
-  MaybeAddress Find(Location location) const {
+  // Its callers need so much stack that they have none for its temporaries.
+  [[gnu::noinline]] MaybeAddress Find(Location location) const {
+    using Kind = Location::Kind;
+    MaybeAddress found;
     switch (location.kind) {
-      case Location::Kind::kUnchanged:
-      case Location::Kind::kUndefined:
+      case Kind::kUnchanged:
+      case Kind::kUndefined:
         break;
-      case Location::Kind::kAtCfa:
-        return memory_.Read(Plus(cfa_, location.offset));
-      case Location::Kind::kAtRegister:
-        return memory_.Read(Offset(location.base, location.offset));
-      case Location::Kind::kAtExpression:
-        return memory_.Read(Compute(location.offset));
-      case Location::Kind::kCfaValue:
-        return Plus(cfa_, location.offset);
-      case Location::Kind::kRegisterValue:
-        return Offset(location.base, location.offset);
-      case Location::Kind::kExpressionValue:
-        return Compute(location.offset);
+      case Kind::kAtCfa:
+      case Kind::kCfaValue:
+        found = Plus(cfa_, location.offset);
+        break;
+      case Kind::kAtRegister:
+      case Kind::kRegisterValue:
+        found = Offset(location.base, location.offset);
+        break;
+      case Kind::kAtExpression:
+      case Kind::kExpressionValue:
+        found = Compute(location.offset);
+        break;
     }
-    return std::nullopt;
+    const bool is_slot = location.kind == Kind::kAtCfa || location.kind == Kind::kAtRegister ||
+                         location.kind == Kind::kAtExpression;
+    return is_slot ? memory_.Read(found) : found;
   }
 
-  MaybeAddress FindBytecode(const InterpreterSlots& slots) const {
+  [[gnu::noinline]] MaybeAddress FindBytecode(const InterpreterSlots& slots) const {
     if (!slots.present()) return std::nullopt;
     const auto find_or_zero = [this](Location location) {
       return location.kind == Location::Kind::kUndefined ? Address() : Find(location);
@@ -98,27 +89,55 @@ class FrameValues {
   }
 
   MaybeAddress Compute(int32_t id) const {
-    return Evaluate(table_.expressions[static_cast<size_t>(id)], registers_, memory_, cfa_);
+    return Evaluate(BytesOf(expressions_, ExpressionId{id}), registers_, memory_, cfa_);
   }
 
-  const TableData& table_;
-  const StackMemory& memory_;
+  const Expressions& expressions_;
+  const StackMemory<Memory>& memory_;
   const Registers& registers_;
   MaybeAddress cfa_;
 };
 
-// Not inlined, so that the common path does not pay for its stack frame.
-[[gnu::noinline]] StepResult StepRare(const TableData& table, const UnwindRule& rule,
-                                      const StackMemory& memory, Registers& registers) {
-  const bool has_slots = rule.interpreter.present();
-  if (!has_slots && rule.return_address.kind == Location::Kind::kUndefined)
-    return {Outcome::kOutermost};
-  const Registers callee = registers;
-  const FrameValues values(table, rule.cfa, memory, callee);
-  const MaybeAddress bytecode = values.FindBytecode(rule.interpreter);
-  if (rule.return_address.kind == Location::Kind::kUndefined) {
-    return {Outcome::kOutermost, has_slots, bytecode};
+}  // namespace
+
+// A saved register that cannot be read is merely unknown: most are never needed.
+template <typename Memory>
+[[gnu::flatten]] Outcome StepCommon(PackedRule rule, const StackMemory<Memory>& memory,
+                                    Registers& registers) {
+  const MaybeAddress base = registers.Get(rule.base());
+  if (!base) return Outcome::kFailed;
+  const Address return_slot = *base + rule.return_distance();
+  const Address cfa = return_slot + rule.bytes_from_return_slot();
+  const MaybeAddress return_address = memory.Read(return_slot);
+  if (!return_address) return Outcome::kFailed;
+
+  for (size_t i = 0; rule.saves_registers() && i < Abi::kCalleeSaved.size(); ++i) {
+    if (const size_t code = rule.slot_code(i); code != PackedRule::kUnchanged) {
+      registers.Set(Abi::kCalleeSaved[i],
+                    code == PackedRule::kLost
+                        ? std::nullopt
+                        : memory.Read(return_slot + Abi::SlotOffset(i, code)));
+    }
   }
+  registers.ForgetScratch();
+  registers.Set(cpu::kStackPointer, cfa);
+  if (rule.loses_stack_pointer()) registers.KeepStackPointerAsLowerBound();
+  registers.set_pc(rule.is_signed() ? cpu::StripSignature(*return_address) : *return_address);
+  return Outcome::kCaller;
+}
+
+template <typename Memory>
+StepResult StepUnpacked(const UnwindRule& rule, const Expressions& expressions,
+                        const StackMemory<Memory>& memory, Registers& registers) {
+  const bool is_outermost = rule.return_address.kind == Location::Kind::kUndefined;
+  StepResult result{.outcome = is_outermost ? Outcome::kOutermost : Outcome::kFailed,
+                    .provenance = rule.provenance,
+                    .has_slots = rule.interpreter.present()};
+  if (is_outermost && !result.has_slots) return result;
+  const Registers callee = registers;
+  const FrameValues values(expressions, rule.cfa, memory, callee);
+  result.bytecode = values.FindBytecode(rule.interpreter);
+  if (is_outermost) return result;
 
   registers.ForgetScratch();
   registers.Set(cpu::kStackPointer, values.cfa());
@@ -127,51 +146,57 @@ class FrameValues {
     registers.Set(static_cast<Register>(i), values.Find(rule.registers[i]));
   }
   const MaybeAddress return_address = values.Find(rule.return_address);
-  if (!values.cfa() || !return_address) return {Outcome::kFailed, has_slots, bytecode};
+  if (!values.cfa() || !return_address) return result;
   if (rule[cpu::kStackPointer].kind == Location::Kind::kUndefined) {
     registers.Set(cpu::kStackPointer, values.cfa());
-    registers.DoubtStackPointer();
+    registers.KeepStackPointerAsLowerBound();
   } else if (!registers.Get(cpu::kStackPointer)) {
-    return {Outcome::kFailed, has_slots, bytecode};
+    return result;
   }
   registers.set_pc(rule.return_address_signed ? cpu::StripSignature(*return_address)
                                               : *return_address);
-  return {rule.signal_frame ? Outcome::kInterruptedCaller : Outcome::kCaller, has_slots, bytecode};
+  result.outcome = rule.signal_frame ? Outcome::kInterruptedCaller : Outcome::kCaller;
+  return result;
 }
 
-}  // namespace
-
-StepResult Step(PackedRule rule, const StackMemory& memory, Registers& registers) {
-  if (rule.is_common()) return StepCommon(rule, memory, registers);
-  return rule.exists() ? StepRare(*rule.bound().table, rule.bound().rule, memory, registers)
-                       : StepResult();
-}
-
-bool StepByFramePointer(const StackMemory& memory, Registers& registers) {
-  const MaybeAddress record = registers.Get(cpu::kFramePointer);
-  if (!record || record->value() % kWordSize != 0 || *record < registers.sp()) return false;
-  const MaybeAddress return_address = memory.Read(*record + kWordSize);
-  if (!return_address) return false;
+template <typename Memory>
+bool StepByFramePointer(const StackMemory<Memory>& memory, Registers& registers) {
+  const MaybeAddress frame_pointer = registers.Get(cpu::kFramePointer);
+  if (!frame_pointer || *frame_pointer < registers.sp()) return false;
+  const std::optional<FrameRecord> record = ReadFrameRecord(memory, *frame_pointer);
+  if (!record) return false;
   // Nothing says what the frame did to the other registers.
-  registers = Registers();
-  registers.set_pc(cpu::StripSignature(*return_address));
-  registers.Set(cpu::kFramePointer, memory.Read(record));
-  registers.Set(cpu::kStackPointer, *record + 2 * kWordSize);
+  registers.ForgetAll();
+  registers.set_pc(record->return_address);
+  registers.Set(cpu::kFramePointer, record->callers_frame_pointer);
+  registers.Set(cpu::kStackPointer, *frame_pointer + sizeof(FrameRecord));
   return true;
 }
 
-void MendStackPointer(PackedRule callers_rule, Registers& registers) {
-  if (!cpu::kLinkRegister || !callers_rule.exists()) return;
+void CorrectGuessedStackPointer(const UnwindRule& callers_rule, Registers& registers) {
   const MaybeAddress record = registers.Get(cpu::kFramePointer);
-  if (!record) return;
-  const UnwindRule rule =
-      callers_rule.is_common() ? callers_rule.Unpack() : callers_rule.bound().rule;
-  const Location saved = rule[cpu::kFramePointer];
-  if (rule.cfa != Cfa::At(cpu::kStackPointer, rule.cfa.offset) ||
+  const Cfa cfa = callers_rule.cfa;
+  const Location saved = callers_rule[cpu::kFramePointer];
+  if (!record || cfa != Cfa::At(cpu::kStackPointer, cfa.offset) ||
       saved.kind != Location::Kind::kAtCfa)
     return;
-  const Address sp = *record - saved.offset - rule.cfa.offset;
+  const Address sp = *record - saved.offset - cfa.offset;
   if (sp > registers.sp()) registers.Set(cpu::kStackPointer, sp);
 }
+
+template Outcome StepCommon(PackedRule, const StackMemory<LocalMemory>&, Registers&);
+template StepResult StepUnpacked(const UnwindRule&, const Expressions&,
+                                 const StackMemory<LocalMemory>&, Registers&);
+template bool StepByFramePointer(const StackMemory<LocalMemory>&, Registers&);
+
+template Outcome StepCommon(PackedRule, const StackMemory<CopiedMemory>&, Registers&);
+template StepResult StepUnpacked(const UnwindRule&, const Expressions&,
+                                 const StackMemory<CopiedMemory>&, Registers&);
+template bool StepByFramePointer(const StackMemory<CopiedMemory>&, Registers&);
+
+template Outcome StepCommon(PackedRule, const StackMemory<RemoteMemory>&, Registers&);
+template StepResult StepUnpacked(const UnwindRule&, const Expressions&,
+                                 const StackMemory<RemoteMemory>&, Registers&);
+template bool StepByFramePointer(const StackMemory<RemoteMemory>&, Registers&);
 
 }  // namespace vmp::internal

@@ -1,0 +1,33 @@
+// Makes and reads a StackCopy. Everything here is async-signal-safe.
+#pragma once
+
+#include <optional>
+
+#include "vm_profiler/walk.h"
+#include "vm_profiler/walk/walk_state.h"
+
+namespace vmp::internal {
+
+// Copies what a walk needs to go on from `state`, unless that does not all fit in the buffer. The
+// copy's registers are left unset, since the state has them.
+bool CopyRestOfStack(const WalkState& state, const ThreadStacks& stacks, std::span<uint8_t> buffer,
+                     StackCopy& copy);
+
+// Takes a copy a piece at a time, for a caller that has no one buffer to put it in.
+class CopyStream {
+ public:
+  // Comes first, and says where the copy's `bytes` are from. Its `records` follow those.
+  virtual void Begin(AddressRange leaf) = 0;
+  virtual void Append(AddressRange memory) = 0;
+
+ protected:
+  ~CopyStream() = default;
+};
+
+// CopyStack, into a stream that takes up to `room` bytes.
+void StreamStack(const Context& context, const ThreadStacks& stacks, size_t room, CopyStream& out);
+
+CopiedMemory MemoryOf(const StackCopy& copy);
+WalkState StateAtLeafOf(const StackCopy& copy, CopiedMemory& memory);
+
+}  // namespace vmp::internal
