@@ -1,19 +1,21 @@
-// The standard interfaces between JITs and tools. Any thread may call these, but no signal handler.
+// Support for the standard interfaces between JITs and tools. Any thread may call these functions,
+// but no signal handler may.
 #pragma once
 
 #include "codemap/result.h"
 
 namespace vmp {
 
-// Lists the generated code in the process's code map, and all that is added or moved later, in
-// /tmp/perf-PID.map for `perf`. The child of a fork must start its own.
+// Writes the generated code in the process's code map to /tmp/perf-PID.map for `perf`, and keeps
+// the file up to date as code is added or moved. The child of a fork must start its own perf map.
 Status StartPerfMap();
-// The file stays.
+// Stops updating the perf map. The file is not deleted, since `perf report` reads it later.
 void StopPerfMap();
 
-// Like __register_frame and __deregister_frame, which `vmp record` passes on to these. `eh_frame`
-// is a section that ends in a zero length. Its code must be written already, since each function's
-// rules are checked against it. Code with no other name shows as "(generated code)".
+// These work like __register_frame and __deregister_frame, whose calls `vmp record` forwards here.
+// `eh_frame` points to a section that ends in a record of zero length. The machine code must
+// already be in place, since each function's rules are checked against it. Code that has no name
+// from another source shows as "(generated code)".
 Status RegisterEhFrame(const void* eh_frame);
 void DeregisterEhFrame(const void* eh_frame);
 

@@ -5,9 +5,6 @@
 #include "codemap/code_map.h"
 
 namespace vmp {
-namespace internal {
-class ModuleTable;
-}  // namespace internal
 
 // Keeps a code map's native layer in step with the program and its loaded libraries. The profiler
 // does this by itself; use this class when calling Walk from a handler of your own.
@@ -25,7 +22,8 @@ class NativeModules {
   void Refresh();
 
  private:
-  std::unique_ptr<internal::ModuleTable> table_;
+  struct State;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace vmp

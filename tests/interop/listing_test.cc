@@ -1,13 +1,14 @@
-#include "vm_profiler/interop/listing.h"
+#include "vm_profiler/discover/listing.h"
 
 #include <fstream>
 
 #include "codemap/layouts.h"
 #include "tests/support/command.h"
 #include "tests/support/results.h"
+#include "vm_profiler/discover/jit_listings.h"
 #include "vm_profiler/interop.h"
-#include "vm_profiler/interop/jit_listings.h"
 #include "vm_profiler/profiler.h"
+#include "vm_profiler/target/local_target.h"
 
 namespace vmp::internal {
 namespace {
@@ -71,23 +72,26 @@ TEST(Jitdump, TakesLoadsLinesAndMovesAndStopsAtNonsense) {
   EXPECT_THAT(parse("X" + header + load), ElementsAre());
 }
 
+std::string OwnPerfMap() { return PerfMapPath(ThisProcessId()); }
+
 class Listings : public testing::Test {
  protected:
-  void TearDown() override { fs::remove(PerfMapPath()); }
+  void TearDown() override { fs::remove(OwnPerfMap()); }
 
   static void List(Address code, const std::string& name) {
-    std::ofstream(PerfMapPath(), std::ios::app) << ToHex(code.value()) << " 3 " << name << '\n';
+    std::ofstream(OwnPerfMap(), std::ios::app) << ToHex(code.value()) << " 3 " << name << '\n';
   }
 
   std::string NameAt(Address code) {
-    listings.Refresh(mistakable);
+    listings.Refresh(/*met_unknown_code=*/false);
     const auto description = map.Describe(CodeMap::Reader(map).Find(code).value_or(CodeLocation()));
     return description ? description->frames[0].function.name : "";
   }
 
   CodeMap map;
-  JitListings listings{map};
-  MistakableRegions mistakable;
+  CodeMap::NameKeeper names{map};
+  LocalTarget process;
+  JitListings listings{process, map};
 };
 
 TEST_F(Listings, CodeThatIsNotMappedGetsANameButNoRules) {
@@ -101,21 +105,21 @@ TEST_F(Listings, CodeThatIsNotMappedGetsANameButNoRules) {
 
 TEST_F(Listings, AnOldFileIsIgnoredAndANewOneReadFromItsStart) {
   List(Address(4096), "of an earlier process");
-  fs::last_write_time(PerfMapPath(), fs::file_time_type::clock::now() - 1h);
+  fs::last_write_time(OwnPerfMap(), fs::file_time_type::clock::now() - 1h);
   EXPECT_EQ(NameAt(Address(4096)), "");
-  fs::resize_file(PerfMapPath(), 0);
+  fs::resize_file(OwnPerfMap(), 0);
   List(Address(4096), "first name");
   EXPECT_EQ(NameAt(Address(4096)), "first name");
-  fs::resize_file(PerfMapPath(), 0);
+  fs::resize_file(OwnPerfMap(), 0);
   List(Address(4097), "second");
   EXPECT_EQ(NameAt(Address(4097)), "second");
-  EXPECT_EQ(mistakable.size(), 1);
+  EXPECT_EQ(listings.ambiguous_regions().size(), 1);
 }
 
 TEST_F(Listings, OurOwnMapHasWhatIsThereAddedAndMovedAndFollowsNoLink) {
-  fs::create_symlink(test::NewDirectory() / "victim", PerfMapPath());
+  fs::create_symlink(test::NewDirectory() / "victim", OwnPerfMap());
   EXPECT_THAT(StartPerfMap(), FailsWith("cannot write /tmp/perf-"));
-  fs::remove(PerfMapPath());
+  fs::remove(OwnPerfMap());
 
   CodeMap& code = ProcessCodeMap();
   const RegionId early = code.Add({{Address(0x1000), 16}, {"f"}}).value();
@@ -125,7 +129,7 @@ TEST_F(Listings, OurOwnMapHasWhatIsThereAddedAndMovedAndFollowsNoLink) {
   code.Move(early, Address(0x4000)).OrAbort();
   StopPerfMap();
   code.Add({{Address(0x5000), 16}, {"late"}}).value();
-  EXPECT_EQ(test::ReadFile(PerfMapPath()),
+  EXPECT_EQ(test::ReadFile(OwnPerfMap()),
             "1000 10 f [baseline]\n2000 20 two lines [stub]\n4000 10 f [baseline]\n");
   EXPECT_EQ(NameAt(Address(0x1000)), "");
 }

@@ -61,6 +61,7 @@ TEST_F(VerifyCommand, AWalkThatSkipsAFrameIsWrongThoughItLooksComplete) {
       << last.err;
   EXPECT_THAT(last.err, testing::ContainsRegex("Fibonacci\\(int\\) \\(stepped_program\\+0x"));
   EXPECT_GE(Verify("-- stepped_program recursive"), 99.99) << last.err;
+  EXPECT_THAT(last.err, testing::ContainsRegex("Frames by source of rule: VM 0.0%, compiler [19]"));
 }
 
 TEST_F(VerifyCommand, ThreadsSignalsChildrenAndLongjmpAreUnharmed) {
@@ -76,7 +77,8 @@ TEST_F(VerifyCommand, ATrapStaysTheProgramsOwn) {
 }
 
 TEST_F(VerifyCommand, AJitThatAnnouncesNothingIsNotExact) {
-  EXPECT_LT(Verify("-- tiny_jit silent 1 1000"), 1);
+  // The program starts in native code, where a single burst would be over a percent of all steps.
+  EXPECT_LT(Verify("--delay 0.2 -- tiny_jit silent 1 3000"), 1);
   EXPECT_THAT(last.err, testing::ContainsRegex("\nunknown +[0-9]+ +0.00%"));
   EXPECT_GE(Verify("-- tiny_jit frames 1 1000"), 99.9) << last.err;
   EXPECT_THAT(last.err, testing::ContainsRegex("\njit +[0-9]+ +100.00%"));

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "codemap/unwind_table.h"
+
+namespace vmp::internal {
+
+// Whether the linker or the C runtime wrote a section, such as a PLT. lld gives these no unwind
+// data, and no linker gives .init any.
+inline bool HoldsLinkerStubs(std::string_view section_name) {
+  return section_name.starts_with(".plt") || section_name == ".iplt" || section_name == ".init" ||
+         section_name == ".fini";
+}
+
+// Infers the rules for such a section, by offset in it. The table has gaps where the code is not
+// recognised.
+UnwindTable RulesForLinkerStubs(std::string_view section_name, std::span<const uint8_t> code);
+
+}  // namespace vmp::internal

@@ -1,0 +1,31 @@
+// How the library passes a VM's events to the agent of `vmp record`, if the process has one.
+#pragma once
+
+#include "vm_profiler/link/descriptor.h"
+#include "vm_profiler/link/events.h"
+
+namespace vmp::internal {
+
+// Any thread may call these, but no signal handler. They allocate nothing, take no lock and keep
+// errno. If `vmp` is behind they wait for it, and once the recording has ended they do nothing.
+struct AgentLink {
+  bool (*is_recording)();
+  void (*send)(EventKind kind, std::span<const EventPart> parts);
+  // Sends the calling thread's labels too, and its stack from the frame that has the return address
+  // `caller`. With no `caller`, the stack is empty.
+  void (*send_with_stack)(EventKind kind, std::span<const EventPart> parts, Address caller);
+  // Says that the calling thread's frames cannot be walked without these records.
+  void (*adopt_stacks)(const ThreadStacks& stacks);
+  uint64_t (*allocation_interval)();  // Zero if allocations are not sampled.
+};
+
+// The agent exports a function of this name and type. It returns null if there is no recording, or
+// if `version` is not its Descriptor::kVersion. `is_own_work` says whether the calling thread is
+// within the library, whose allocations are not to be sampled.
+inline constexpr const char* kLinkFunction = "vmp_agent_link";
+using LinkFunction = const AgentLink*(uint32_t version, bool (*is_own_work)());
+
+// This environment variable holds the path through which an agent opens the channel.
+inline constexpr const char* kChannelVariable = "VMP_RECORD_CHANNEL";
+
+}  // namespace vmp::internal

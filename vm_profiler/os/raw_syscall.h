@@ -1,0 +1,34 @@
+// System calls for a signal handler that may run while the thread pointer is not the C library's,
+// as it is in Go. These touch no thread-local, not even errno, and are no cancellation points.
+#pragma once
+
+#include <sys/syscall.h>
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <ctime>
+#include <type_traits>
+
+namespace vmp::internal {
+
+// Returns the result, or minus the error number. Each CPU's file defines it.
+int64_t MakeRawSyscall(int64_t number, const std::array<uintptr_t, 4>& arguments);
+
+template <typename... Arguments>
+int64_t RawSyscall(int64_t number, Arguments... arguments) {
+  [[maybe_unused]] const auto to_word = []<typename Argument>(Argument argument) {
+    if constexpr (std::is_pointer_v<Argument>) {
+      return reinterpret_cast<uintptr_t>(argument);
+    } else {
+      return static_cast<uintptr_t>(argument);
+    }
+  };
+  return MakeRawSyscall(number, {to_word(arguments)...});
+}
+
+inline timespec ToTimespec(std::chrono::nanoseconds time) {
+  return {time.count() / std::nano::den, time.count() % std::nano::den};
+}
+
+}  // namespace vmp::internal

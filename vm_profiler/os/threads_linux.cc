@@ -1,0 +1,121 @@
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <memory>
+
+#include "vm_profiler/base/own_work.h"
+#include "vm_profiler/os/mapping.h"
+#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/threads.h"
+
+namespace vmp {
+
+ThreadId ThisThreadId() { return ThreadId{gettid()}; }
+
+namespace internal {
+namespace {
+
+nanoseconds Read(clockid_t clock) {
+  timespec time{};
+  clock_gettime(clock, &time);
+  return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+Status FromErrorNumber(int number, const char* what) {
+  if (number == 0) return {};
+  errno = number;
+  return SystemError(what);
+}
+
+}  // namespace
+
+nanoseconds MonotonicTime() { return Read(CLOCK_MONOTONIC); }
+
+nanoseconds ThisThreadCpuTime() { return Read(CLOCK_THREAD_CPUTIME_ID); }
+
+OsThread OsThread::This() {
+  OsThread thread{ThisThreadId()};
+  pthread_getcpuclockid(pthread_self(), &thread.cpu_clock);
+  return thread;
+}
+
+nanoseconds OsThread::CpuTime() const { return Read(cpu_clock); }
+
+// The low two bits of a CPU clock's id choose all time (0), user time (1) or the exact count (2).
+nanoseconds OsThread::KernelTime() const {
+  return Read(cpu_clock & ~3) - Read((cpu_clock & ~3) | 1);
+}
+
+std::string ThisProgramName() { return program_invocation_short_name; }
+
+ProcessId ThisProcessId() { return ProcessId{getpid()}; }
+
+uint64_t ThisThreadSerial() {
+  static constinit std::atomic<uint64_t> count{0};
+  [[gnu::tls_model("initial-exec")]] static constinit thread_local uint64_t serial = 0;
+  if (serial == 0) serial = ++count;
+  return serial;
+}
+
+SystemThreadName ThisThreadName() {
+  SystemThreadName name{};
+  pthread_getname_np(pthread_self(), name.data(), name.size());
+  return name;
+}
+
+ThreadExitHook::ThreadExitHook(void (*on_exit)()) : on_exit_(on_exit) {
+  pthread_key_t key{};
+  const auto run = [](void* hook) { static_cast<ThreadExitHook*>(hook)->on_exit_(); };
+  if (pthread_key_create(&key, run) == 0) key_ = key;
+}
+
+Status ThreadExitHook::SetForThisThread() {
+  return FromErrorNumber(key_ ? pthread_setspecific(*key_, this) : EAGAIN,
+                         "cannot watch for the thread's exit");
+}
+
+Status HelperThread::Start(const char* name, std::function<void()> body) {
+  using Body = std::function<void()>;
+  auto owned = std::make_unique<Body>(std::move(body));
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);  // The new thread inherits the mask.
+  const auto run = [](void* given) -> void* {
+    ++hook_support::own_work_depth;  // All that this thread does is the profiler's work.
+    (*std::unique_ptr<Body>(static_cast<Body*>(given)))();
+    return nullptr;
+  };
+  const int failure = pthread_create(&thread_, nullptr, run, owned.get());
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  if (failure != 0) return FromErrorNumber(failure, "cannot start a thread");
+  [[maybe_unused]] const Body* freed_by_the_thread = owned.release();
+  pthread_setname_np(thread_, name);
+  return {};
+}
+
+void HelperThread::Join() { pthread_join(thread_, nullptr); }  // NOLINT(*-member-function-const)
+
+void HelperThread::JoinOrDetach(nanoseconds patience) {  // NOLINT(*-member-function-const)
+  const timespec deadline = ToTimespec(Read(CLOCK_REALTIME) + patience);
+  if (pthread_timedjoin_np(thread_, nullptr, &deadline) != 0) pthread_detach(thread_);
+}
+
+Doorbell::Doorbell() { sem_init(&semaphore_, 0, 0); }
+
+Doorbell::~Doorbell() { sem_destroy(&semaphore_); }
+
+void Doorbell::Ring() {
+  if (!rung_.exchange(true)) sem_post(&semaphore_);
+}
+
+void Doorbell::Wait(nanoseconds timeout) {
+  const timespec until = ToTimespec(MonotonicTime() + timeout);
+  sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &until);
+  // A ring that found the flag set did not post. Reading the flag makes that thread's work visible.
+  rung_.exchange(false);
+}
+
+}  // namespace internal
+}  // namespace vmp
