@@ -1,5 +1,5 @@
-// Who allocates, and what stays live. Any thread may call these, but no signal handler may.
-// docs/allocations.md has the method.
+// Allocation sampling shows who allocates memory and what stays live. Any thread may call these
+// functions, but no signal handler may. docs/allocations.md explains the method.
 #pragma once
 
 #include <cstddef>
@@ -19,25 +19,27 @@ struct AllocationOptions {
   uint64_t interval = uint64_t{512} << 10;
   // With a seed, the same allocations on one thread give the same samples.
   std::optional<uint64_t> seed;
-  bool native = true;   // malloc and new. The program must have the malloc hooks.
-  bool managed = true;  // What the VM reports below.
-  // Whether each snapshot also holds the blocks from earlier ones that are still live. Without
-  // this, it lists their frees in Profile::earlier_frees.
+  bool native = true;   // Samples malloc and new. The program must link the malloc hooks.
+  bool managed = true;  // Samples the objects that the VM passes to ReportAllocation.
+  // If true, each snapshot also holds the blocks from earlier snapshots that are still live. If
+  // false, it leaves them out, and lists their frees in Profile::earlier_frees.
   bool repeat_live_blocks = true;
 };
 
 // Adds allocation samples, from every thread, to the running profile. Calling it again changes the
 // options. It fails, and changes nothing, if `native` is set but malloc cannot be watched.
 Status StartAllocationSampling(const AllocationOptions& options = {});
-// Takes no new samples. The blocks that have one are followed until the profile ends.
+// Stops taking new samples. Frees of blocks that were already sampled are still recorded until the
+// profile ends, so that live bytes stay right.
 Status StopAllocationSampling();
 
-// For a VM's own heap. These do next to nothing unless the object is sampled. Report that an object
-// has died or moved before its address is used again.
+// A VM calls these for the objects in its own heap. They do very little unless the object is
+// sampled. Report that an object has died or moved before its address is used again.
 void ReportAllocation(const void* object, size_t size, std::string_view type);
 void ReportMove(const void* from, const void* to);
 void ReportFree(const void* object);
-// For a collector that never visits the dead: frees every object that begins in the range.
+// Frees every object that begins in the range. This suits a garbage collector that never visits
+// dead objects, such as a copying one.
 void ReportFreeRange(AddressRange range);
 
 }  // namespace vmp

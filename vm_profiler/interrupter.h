@@ -21,10 +21,10 @@ enum class Clock : uint8_t {
   kCpuTimer,   // CPU time, kernel time included. Fires at most once per kernel tick.
   kTaskClock,  // CPU time at any rate, through perf events. Kernel time gets no stack.
   kWall,       // Elapsed time. Interrupts blocking calls such as poll and nanosleep.
-  kNone,       // For a profile of allocations and events alone. An interrupter refuses it.
+  kNone,       // Takes no time samples, only allocations and events. ThreadInterrupter rejects it.
 };
 
-// Such as "task clock".
+// Returns the clock's name, such as "task clock".
 std::string_view ToString(Clock clock);
 
 inline constexpr uint32_t kMinHz = 1;
@@ -36,12 +36,12 @@ struct InterruptOptions {
   int signal = 0;  // 0 for SIGPROF.
 };
 
-// One thread's callback.
+// Receives the interrupts of one thread.
 class InterruptListener {
  public:
   enum class Unseen : uint8_t {
     kKernel,     // Spent in the kernel, where the task clock does not fire.
-    kUnsampled,  // After the last interrupt, with the signal blocked, or with no timer.
+    kUnsampled,  // Spent after the last interrupt, with the signal blocked, or with no timer.
   };
 
   virtual ~InterruptListener() = default;
@@ -50,20 +50,28 @@ class InterruptListener {
   // the time that the interrupt stands for.
   virtual void OnInterrupt(const Context& context, std::chrono::nanoseconds weight) = 0;
 
-  // Time that no interrupt stands for. With the weights, it adds up to the thread's time to within
-  // one interval. Runs in the handler, or on a thread that is switching this one off. It must be
-  // async-signal-safe, and never overlaps another call to the listener.
+  // Reports time that no interrupt stands for. This time and the weights add up to the thread's
+  // time, to within one interval. It runs in the signal handler, or on a thread that is switching
+  // this thread off. It must be async-signal-safe, and never overlaps another call to the listener.
   virtual void OnUnseenTime(Unseen /*reason*/, std::chrono::nanoseconds /*time*/) {}
 
-  // The thread could get no timer. Runs on the thread that tried, and may not call the interrupter.
+  // Reports time that the interrupted code spent in the kernel, in a system call or a page fault
+  // that has just returned. Only Clock::kCpu does this, and only while it uses the task clock. It
+  // runs where OnInterrupt does.
+  virtual void OnKernelTime(const Context& /*context*/, std::chrono::nanoseconds time) {
+    OnUnseenTime(Unseen::kKernel, time);
+  }
+
+  // Reports that the thread could get no timer. It runs on whichever thread tried to create the
+  // timer, and must not call the interrupter.
   virtual void OnFailure(const Error& /*error*/) {}
 };
 
 // Interrupts threads at a steady rate. Any thread may call any method, but no signal handler may.
 // Once a method that switches a thread off returns, its listener is not running and will not run.
 //
-// The handler stays installed for good, since a signal may still be pending. Start refuses a signal
-// that has another handler. The child of a fork finds every interrupter stopped.
+// The signal handler is never uninstalled, since a signal may still be pending. Start fails if the
+// signal already has another handler. In the child of a fork, every interrupter is stopped.
 class ThreadInterrupter {
  public:
   ThreadInterrupter();
@@ -75,7 +83,7 @@ class ThreadInterrupter {
   // stack is given one.
   Status RegisterThisThread(InterruptListener& listener);
   void UnregisterThisThread();
-  // Threads are on when they register.
+  // Switches a registered thread's interrupts on or off. They are on when it registers.
   Status SetEnabled(ThreadId thread, bool enabled);
 
   // Returns the clock in use, which is never Clock::kCpu.
@@ -87,8 +95,8 @@ class ThreadInterrupter {
   std::unique_ptr<State> state_;
 };
 
-// Keeps every interrupter's signal away from the calling thread, for a blocking call that cannot
-// take EINTR. The time in between is charged to the function that holds the guard. Guards nest.
+// Blocks every interrupter's signal on the calling thread, for a blocking call that cannot handle
+// EINTR. The time spent under the guard is charged to the function that holds it. Guards can nest.
 class ScopedNoInterrupts {
  public:
   ScopedNoInterrupts();
@@ -100,8 +108,8 @@ class ScopedNoInterrupts {
   uint64_t blocked_signals_;
 };
 
-// Repeats `call` while it returns -1 with errno EINTR. Repeats run under the guard, so a call that
-// starts its timeout afresh still ends.
+// Repeats `call` while it returns -1 with errno EINTR. The repeats run under ScopedNoInterrupts,
+// since a call that restarts its timeout each time might otherwise never finish.
 template <typename Call>
 auto RetryIfInterrupted(Call&& call) {
   auto result = call();

@@ -201,6 +201,7 @@ typedef struct {
   uintptr_t stack_address;
   const void* position;
   uint8_t replaces_compiled_frame;
+  uint8_t frame_check[7]; /* vmp_push_interpreted_frame sets it. Other code need not. */
 } vmp_interpreted_frame;
 
 typedef struct {
@@ -217,7 +218,8 @@ typedef struct {
 } vmp_label;
 
 /* For a coroutine, zero one of these and set its bounds. To undo what a longjmp skipped, copy it
- * before setjmp and pass the copy to vmp_stack_restore. */
+ * before setjmp and pass the copy to vmp_stack_restore. That also ends the resumes that the jump
+ * came out of. */
 typedef struct vmp_stack {
   uintptr_t low;
   size_t bytes;
@@ -247,12 +249,16 @@ VMP_INLINE void vmp_pop_record(const void** head, const vmp_link* link) {
   __atomic_signal_fence(__ATOMIC_SEQ_CST);
 }
 
-/* Publishes an activation of the calling function. */
+/* Publishes an activation of the calling function, which must not return before the pop. */
 VMP_INLINE void vmp_push_interpreted_frame(vmp_stack* stack, vmp_interpreted_frame* frame,
                                            const void* position, uint8_t replaces_compiled_frame) {
-  frame->stack_address = (uintptr_t)__builtin_dwarf_cfa() - 1;
+  const uintptr_t in_frame = (uintptr_t)__builtin_dwarf_cfa() - 1;
+  const uint64_t check = ((uintptr_t)__builtin_return_address(0) & 0xffffffff) |
+                         (((in_frame >> 3) ^ 0xa5c396) & 0xffffff) << 32;
+  frame->stack_address = in_frame;
   frame->position = position;
   frame->replaces_compiled_frame = replaces_compiled_frame;
+  __builtin_memcpy(frame->frame_check, &check, sizeof frame->frame_check);
   vmp_push_record(&stack->interpreted_frames, &frame->link);
 }
 
@@ -301,18 +307,48 @@ void vmp_end_not_walkable(vmp_stack* stack);
 
 enum { VMP_FRAME_INTERRUPTED, VMP_FRAME_CALLER, VMP_FRAME_INTERPRETED };
 enum { VMP_LINK_EXACT, VMP_LINK_GUESSED, VMP_LINK_GAP };
+/* Where the rule came from by which a walk left a frame. */
+enum {
+  VMP_PROVENANCE_VM,
+  VMP_PROVENANCE_COMPILER,
+  VMP_PROVENANCE_INFERRED,
+  VMP_PROVENANCE_GUESSED,
+  VMP_PROVENANCE_NONE
+};
 
 typedef struct {
   vmp_region_id region; /* 0 for an address that is in none. */
   uint32_t offset;
   uintptr_t address;
-  uint8_t kind, link, replaced;
+  uint8_t kind, link, replaced, provenance;
 } vmp_frame;
 
 /* Fills `frames`, leaf first, and returns their number. `*why_incomplete` becomes NULL for a
- * complete stack. Async-signal-safe, once `map` has been used outside a handler. */
+ * complete stack. With no context or no thread it returns 0, and says so there. Async-signal-safe,
+ * once `map` has been used outside a handler. */
 size_t vmp_walk(vmp_code_map* map, const void* ucontext, const vmp_thread* thread,
                 vmp_frame* frames, size_t capacity, const char** why_incomplete);
+
+/* Enough of a stopped thread to walk its stack later. */
+typedef struct {
+  size_t size;
+  uintptr_t pc;
+  uintptr_t registers[32];    /* By DWARF number. */
+  uint32_t unknown_registers; /* Has a bit for each register whose value is not known. */
+  uintptr_t start;            /* Where `bytes` were. It should include the red zone. */
+  const void* bytes;
+  size_t byte_count;
+  const void* records; /* From vmp_copy_stack. NULL for a copy that comes from elsewhere. */
+  size_t record_bytes;
+} vmp_stack_copy;
+
+/* Copies as much as fits into `buffer`, and makes `copy` point into that. Set `copy->size` first.
+ * It is async-signal-safe, and so does not set vmp_last_error. */
+vmp_status vmp_copy_stack(const void* ucontext, const vmp_thread* thread, void* buffer,
+                          size_t capacity, vmp_stack_copy* copy);
+/* Like vmp_walk, but it reads only the copy. */
+size_t vmp_walk_copy(vmp_code_map* map, const vmp_stack_copy* copy, vmp_frame* frames,
+                     size_t capacity, const char** why_incomplete);
 
 /* ---- The profiler (vm_profiler/profiler.h, vm_profiler/export.h) ---- */
 
@@ -418,6 +454,7 @@ typedef struct {
   size_t max_depth;
   /* Runs in a signal handler at each step. Returns what is wrong, or NULL. */
   const char* (*check_walk)(void* context, const vmp_frame* frames, size_t count);
+  int walk_copies; /* Copies the stack at each step, and checks a walk of the copy. */
 } vmp_verify_options;
 
 typedef struct vmp_report vmp_report;

@@ -5,7 +5,7 @@
 #include "tests/support/profile_queries.h"
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
-#include "vm_profiler/sample/packed_labels.h"
+#include "vm_profiler/sources/packed_labels.h"
 
 namespace vmp::test {
 namespace {
@@ -173,7 +173,9 @@ TEST(FlightRecorder, KeepsOnlyTheLastStretch) {
   EXPECT_EQ(profile.duration, 200ms);
   EXPECT_EQ(TallyOf(profile, {";SpinB;"}).samples, 0);
   EXPECT_GT(TallyOf(profile, {";SpinA;"}).samples, 0);
-  EXPECT_LT(TallyOf(profile).weight, 215e6);
+  // The oldest sample stands for the time before it, which may reach back past the cut.
+  const auto oldest = static_cast<double>(profile.threads[0].samples.at(0).weight);
+  EXPECT_LT(TallyOf(profile).weight - oldest, 205e6);
   EXPECT_EQ(profile.threads[0].markers.size(), 0);
   EXPECT_THAT(Levels(profile), ElementsAre(9));
 }

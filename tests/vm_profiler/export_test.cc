@@ -71,6 +71,21 @@ TEST_F(Outputs, FoldedKeepsTheTrueDepthAndCountForOddNames) {
   EXPECT_EQ(Folded(), "_{x};La/B:::f;a b z;(anonymous);\uFFFD\u00e9;thread_12 2\n");
 }
 
+TEST_F(Outputs, TheSummaryGivesEachSourceOfRulesItsShareOfFrames) {
+  const auto frame = [this](Provenance provenance) {
+    return builder.AddFrame(
+        {.function = builder.AddFunction({"f", "/bin/vm"}), .provenance = provenance});
+  };
+  using enum Provenance;
+  Add({frame(kCompiler), frame(kVm), frame(kNone), frame(kInferred)}, 1);
+  Add({frame(kCompiler), frame(kVm)}, 1);
+  EXPECT_THAT(Summarize(profile), HasSubstr("\nFrames by source of rule: VM 40.0%, compiler 40.0%, "
+                                            "inferred 20.0%, guessed 0.0%\n"));
+  for (int i = 0; i < 10'000; ++i) Add({frame(kCompiler)}, 1);
+  Add({frame(kGuessed)}, 1, Quality::kIncomplete);
+  EXPECT_THAT(Summarize(profile), HasSubstr("guessed 0.1%")) << "rounding must not hide a guess";
+}
+
 TEST_F(Outputs, TheSummaryCountsRecursionOnceAndNamesEveryLoss) {
   const FrameIndex interpreted = Script("f", Tier::kInterpreted, 2);
   Add({Native("main"), interpreted, Script("f", Tier::kBaseline, 2)}, 60);

@@ -9,7 +9,7 @@
 
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
-#include "vm_profiler/sample/time_ledger.h"
+#include "vm_profiler/sources/time_ledger.h"
 
 namespace vmp {
 namespace {

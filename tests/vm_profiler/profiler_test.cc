@@ -6,7 +6,8 @@
 #include "tests/support/profile_queries.h"
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
-#include "vm_profiler/sample/thread_sampler.h"
+#include "vm_profiler/sources/signal/thread_sampler.h"
+#include "vm_profiler/target/local_target.h"
 
 namespace vmp::test {
 namespace {
@@ -82,33 +83,35 @@ TEST(Profiler, WorkFinishesWhenASampleTakesLongerThanTheInterval) {
 }
 
 TEST(ThreadSampler, AFullRingDropsWholeSamplesCountsThemAndRecovers) {
-  const CodeMap code;
+  CodeMap code;
+  internal::LocalTarget process;
+  internal::Discovery discovery(process, code);
   const ThreadStacks stacks;
   internal::Doorbell doorbell;
-  internal::ThreadSampler sampler(code, stacks, doorbell, {.max_depth = 4, .buffer_bytes = 512});
-  const auto take_and_drain = [&sampler](int count) {
+  const ProfilerOptions options{.max_depth = 4, .buffer_bytes = 512};
+  internal::SampleQueue queue(options, doorbell);
+  internal::ThreadSampler sampler(discovery, stacks, queue, options);
+  const auto take_and_drain = [&](int count) {
     for (int i = 0; i < count; ++i) {
-      sampler.TakeSample({}, std::chrono::nanoseconds(7));
+      sampler.TakeSample({}, std::chrono::nanoseconds(7), /*is_kernel_time=*/false);
       std::this_thread::sleep_for(std::chrono::microseconds(10));
     }
     uint64_t kept = 0;
-    internal::SampleHeader header;
-    std::vector<internal::SampledFrame> frames;
-    std::vector<char> labels;
-    for (; sampler.ring().readable_size() > 0; ++kept) {
-      sampler.ring().Pop(header, frames, labels);
-      EXPECT_EQ(header.weight, 7);
-      EXPECT_EQ(frames.size(), 1);
+    for (internal::TakenSample sample(options.max_depth); queue.ring().readable_size() > 0;
+         ++kept) {
+      queue.ring().Pop(sample);
+      EXPECT_EQ(sample.facts.weight.count(), 7);
+      EXPECT_EQ(sample.frames.size(), 1);
     }
     return kept;
   };
   EXPECT_EQ(take_and_drain(25), 10);
-  const Profile::Counts counts = sampler.TakeCounts();
+  const Profile::Counts counts = queue.TakeCounts();
   EXPECT_EQ(counts.lost_to_full_buffer, 15);
   EXPECT_EQ(counts.interrupts, 25);
-  EXPECT_EQ(sampler.TakeStacklessTime(internal::Stackless::kLost).count(), 15 * 7);
+  EXPECT_EQ(queue.TakeStacklessTime(internal::Stackless::kLost).count(), 15 * 7);
   EXPECT_EQ(take_and_drain(5), 5);
-  EXPECT_EQ(sampler.TakeCounts().lost_to_full_buffer, 0);
+  EXPECT_EQ(queue.TakeCounts().lost_to_full_buffer, 0);
 }
 
 TEST(Profiler, AForkedChildProfilesItselfAlone) {
@@ -156,8 +159,13 @@ TEST(Profiler, TheHandlerNeedsUnderTwoKibBeyondTheKernelsFrame) {
   empty.sa_flags = SA_ONSTACK;
   sigaction(SIGUSR1, &empty, nullptr);
   const auto kernel_frame = deepest_use([] { raise(SIGUSR1); });
-  const auto with_profiler =
-      deepest_use([] { ProfileOf({.hz = 10'000}, [] { ReadClockInVdso(300); }); });
+  // The handler copies a small stack at a pending rule, and reads that rule itself on a large one.
+  const auto with_profiler = deepest_use([] {
+    ProfileOf({.hz = 10'000}, [] {
+      ReadClockInVdso(300);
+      Recurse(5000, [] { MakeSystemCalls(100); });
+    });
+  });
   EXPECT_GT(with_profiler, kernel_frame + 256);
   EXPECT_LT(with_profiler, kernel_frame + 2048);
 }

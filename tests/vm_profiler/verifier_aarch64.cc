@@ -3,14 +3,13 @@
 #include <unistd.h>
 
 #include <array>
-#include <csetjmp>
 
 #include "codemap/asmjit/rule_assembler.h"
 #include "codemap/layouts.h"
 #include "tests/support/results.h"
-#include "tests/support/workloads.h"
-#include "vm_profiler/platform/bare_vdso.h"
-#include "vm_profiler/platform/mapping.h"
+#include "tests/vm_profiler/verifier_longjmp.h"
+#include "vm_profiler/images/elf/bare_vdso.h"
+#include "vm_profiler/os/mapping.h"
 #include "vm_profiler/profiler.h"
 #include "vm_profiler/verifier.h"
 
@@ -173,9 +172,9 @@ TEST(BareVdso, IsExactByInference) {
   auto* work = reinterpret_cast<int64_t (*)(int64_t)>(dlsym(dlopen(path, RTLD_NOW), "PluginMain"));
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(work), &library);
-  const internal::Mapping file = internal::Mapping::OfFile(path).value();
+  const internal::HeldFile file = internal::HeldFile::Open(path).value();
   const PlacedRules inferred =
-      internal::RulesForBareVdso(file.bytes(), Address::Of(library.dli_fbase))
+      internal::RulesForBareVdso(internal::ElfSections(file), Address::Of(library.dli_fbase))
           .value_or(PlacedRules());
   ASSERT_TRUE(
       inferred.rules.RuleAt(static_cast<CodeOffset>(Address::Of(work) - inferred.range.start)));
@@ -209,17 +208,12 @@ TEST(Stepping, GivesTheResultsThatTheCpuDoes) {
   EXPECT_EQ(direct[0], 0xffffffff88776656);
 }
 
-// Here glibc's unwind data for longjmp's own last instructions describes the jmp_buf, in which the
-// stack pointer and the return address are scrambled. Those walks must say that they failed.
+// On this CPU, glibc's unwind data for the last instructions of longjmp describes the jmp_buf, in
+// which the stack pointer and the return address are scrambled. Those walks must say that they
+// failed.
 TEST(Verifier, CopesWithLongjmp) {
-  const VerifyReport report = Verify([] {
-                                static jmp_buf target;
-                                static std::function<void()> jump = [] { longjmp(target, 1); };
-                                static int jumps = 0;
-                                setjmp(target);
-                                if (++jumps <= 3) test::Recurse(20, jump);
-                              }).value();
-  EXPECT_LT(report.steps - report.exact_steps, 3 * 30) << report;
+  const VerifyReport report = test::VerifyLongjmps();
+  EXPECT_LT(report.steps - report.exact_steps, test::kLongjmpCount * 30) << report;
   for (const Mismatch& mismatch : report.mismatches) {
     EXPECT_THAT(mismatch.place, testing::HasSubstr("libc.so"));
     EXPECT_THAT(mismatch.problem, testing::AnyOf("guess", "bad rule", "unknown code"));

@@ -1,6 +1,7 @@
 #include "vm_profiler/verifier.h"
 
 #include <dlfcn.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <sstream>
@@ -8,6 +9,7 @@
 
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
+#include "vm_profiler/profiler.h"
 
 namespace vmp {
 namespace {
@@ -17,52 +19,150 @@ using testing::Field;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-TEST(Verifier, NativeCodeIsExactThroughLibcTheVdsoAndSystemCalls) {
-  const VerifyReport report =
-      Verify([] {
-        std::ostringstream text;
-        text << 3.25 << getppid() << std::chrono::steady_clock::now().time_since_epoch().count();
-        std::array numbers = {3, 1, 2};
-        qsort(numbers.data(), numbers.size(), sizeof(int), [](const void* a, const void* b) {
-          return *static_cast<const int*>(a) - *static_cast<const int*>(b);
-        });
-      }).value();
-  EXPECT_TRUE(report.exact()) << report;
-  EXPECT_GT(report.steps, 2000);
-}
-
-TEST(Verifier, LazyAndBoundCallsThroughEachKindOfPltAreExact) {
-  for (const std::string build : {"gcc_bfd", "gcc_bfd_hardened", "clang_lld"}) {
-    void* plugin = dlopen(("tests/support/plugin_" + build + ".so").c_str(), RTLD_LAZY);
-    auto* work = reinterpret_cast<int64_t (*)(int64_t)>(dlsym(plugin, "PluginMain"));
-    const VerifyReport lazy = Verify([work] { work(2); }).value();
-    const VerifyReport bound = Verify([work] { work(2); }).value();
-    EXPECT_TRUE(lazy.exact()) << build << '\n' << lazy;
-    EXPECT_TRUE(bound.exact()) << build << '\n' << bound;
-    EXPECT_GT(lazy.steps, bound.steps + 500) << "the first call goes through the dynamic loader";
+TEST(Verifier, NativeCodeIsExactThroughLibcTheVdsoAndSystemCallsInPlaceAndFromACopy) {
+  const auto work = [] {
+    std::ostringstream text;
+    text << 3.25 << getppid() << std::chrono::steady_clock::now().time_since_epoch().count();
+    std::array numbers = {3, 1, 2};
+    qsort(numbers.data(), numbers.size(), sizeof(int), [](const void* a, const void* b) {
+      return *static_cast<const int*>(a) - *static_cast<const int*>(b);
+    });
+  };
+  using enum VerifyOptions::Unwinder;
+  for (const auto unwinder : {kRules, kRulesOnCopy}) {
+    const VerifyReport report = Verify(work, {.unwinder = unwinder}).value();
+    EXPECT_TRUE(report.exact()) << report;
+    EXPECT_GT(report.steps, 2000);
   }
 }
 
-// Just before it jumps to a handler, libgcc overwrites its own return address with the handler's.
-// Its unwind data really is wrong from there to the jump, and nowhere else may anything be. A link
-// register is overwritten sooner, along with the other saved registers.
-TEST(Verifier, CopesWithExceptions) {
+TEST(Verifier, TheReportSaysWhereTheRulesCameFrom) {
+  const VerifyReport report = Verify([] { test::Recurse(3, [] {}); }).value();
+  EXPECT_GT(report.frames_by_provenance[Raw(Provenance::kCompiler)], report.steps);
+  EXPECT_THAT(testing::PrintToString(report),
+              HasSubstr("Frames by source of rule: VM 0.0%, compiler 100.0%, inferred 0.0%"));
+}
+
+void ExpectLazyAndBoundCallsToBeExact(const std::string& build) {
+  void* plugin = dlopen(("tests/support/plugin_" + build + ".so").c_str(), RTLD_LAZY);
+  ASSERT_NE(plugin, nullptr) << dlerror();
+  auto* work = reinterpret_cast<int64_t (*)(int64_t)>(dlsym(plugin, "PluginMain"));
+  const VerifyReport lazy = Verify([work] { work(2); }).value();
+  const VerifyReport bound = Verify([work] { work(2); }).value();
+  EXPECT_TRUE(lazy.exact()) << build << '\n' << lazy;
+  EXPECT_TRUE(bound.exact()) << build << '\n' << bound;
+  EXPECT_GT(lazy.steps, bound.steps + 500) << "the first call goes through the dynamic loader";
+}
+
+TEST(Verifier, CallsThroughGccsPltsAreExact) {
+  for (const char* build : {"gcc_bfd", "gcc_bfd_hardened"}) ExpectLazyAndBoundCallsToBeExact(build);
+}
+
+TEST(Verifier, CallsThroughClangsPltAreExact) { ExpectLazyAndBoundCallsToBeExact("clang_lld"); }
+
+// Matches a report in which no walk was wrong without a mark.
+MATCHER(HasOnlyMarkedMismatches, "") {
+  *result_listener << arg;
+  return std::ranges::none_of(arg.mismatches, [](const Mismatch& mismatch) {
+    return mismatch.problem == "wrong return address";
+  });
+}
+
+// Verifies two calls of a function that throws.
+VerifyReport VerifyCatching(void (*thrower)()) {
   int caught = 0;
-  const VerifyReport report = Verify([&caught] {
-                                for (int i = 0; i < 2; ++i) {
-                                  try {
-                                    test::Recurse(3, [] { throw std::exception(); });
-                                  } catch (const std::exception&) {
-                                    ++caught;
-                                  }
-                                }
-                              }).value();
+  const auto call_and_catch = [&] {
+    for (int i = 0; i < 2; ++i) {
+      try {
+        thrower();
+      } catch (const std::exception&) {
+        ++caught;
+      }
+    }
+  };
+  const VerifyReport report = Verify(call_and_catch).value();
   EXPECT_EQ(caught, 2);
   EXPECT_GT(report.steps, 10'000);
-  EXPECT_LT(report.steps - report.exact_steps, 2 * (cpu::kLinkRegister ? 1000 : 80));
-  EXPECT_THAT(report.mismatches,
-              testing::Each(Field(&Mismatch::place, StartsWith("_Unwind_RaiseException"))))
-      << report;
+  return report;
+}
+
+void Throw() {
+  test::Recurse(3, [] { throw std::exception(); });
+}
+
+// libgcc overwrites its own saved registers and return address with the handler's, and its unwind
+// data does not say so. Only its last few instructions cannot be corrected.
+TEST(Verifier, CopesWithExceptions) {
+  constexpr int kLandings = 4;  // Each throw lands in a cleanup, and then in its handler.
+  const VerifyReport report = VerifyCatching(Throw);
+  EXPECT_THAT(report, HasOnlyMarkedMismatches());
+  EXPECT_LE(report.steps - report.exact_steps, kLandings * 12) << report;
+  EXPECT_THAT(report.mismatches, testing::Each(Field(&Mismatch::place, StartsWith("_Unwind_"))));
+}
+
+// The caller of a rethrow needs its frame pointer, of which libgcc overwrites the only copy.
+TEST(Verifier, CopesWithCleanupsAndRethrows) {
+  const auto rethrow = [] {
+    try {
+      [[maybe_unused]] const std::string needs_cleanup(100, 'x');
+      Throw();
+    } catch (...) {
+      throw;
+    }
+  };
+  const VerifyReport report = VerifyCatching(rethrow);
+  EXPECT_THAT(report, HasOnlyMarkedMismatches());
+  EXPECT_GT(report.exact_steps, report.steps * 98 / 100) << report;
+}
+
+// The contexts share a stack, since the shadow stack cannot follow a return address off that.
+TEST(Verifier, CopesWithSwapcontext) {
+  const auto switch_back = [] {
+    ucontext_t outer{};
+    ucontext_t inner{};
+    volatile bool has_switched = false;
+    getcontext(&outer);
+    if (has_switched) return;
+    has_switched = true;
+    test::Recurse(3, [&] { swapcontext(&inner, &outer); });
+  };
+  const VerifyReport report = Verify(switch_back).value();
+  EXPECT_THAT(report, HasOnlyMarkedMismatches());
+  // With a link register, glibc's code keeps no return address where a rule could find it.
+  EXPECT_LE(report.steps - report.exact_steps, cpu::kLinkRegister ? 90 : 0) << report;
+}
+
+[[gnu::noinline]] void PushInAHelper(void* place, const void* position) {
+  new (place) ScopedInterpretedFrame(ThisThreadStacks().own, position);
+}
+
+TEST(Verifier, SaysWhatToChangeAboutARecordOrATier) {
+  static constexpr std::array<uint8_t, 8> kBytecode{};
+  const auto add_bytecode = [](Tier tier) {
+    return ProcessCodeMap()
+        .Add({{Address::Of(&kBytecode), kBytecode.size()}, {"script"}, tier})
+        .value();
+  };
+  Stack& stack = ThisThreadStacks().own;
+  const auto push_in_place = [&stack] {
+    const ScopedInterpretedFrame frame(stack, &kBytecode);
+    test::Recurse(1, [] {});
+  };
+  const auto push_in_a_helper = [&stack] {
+    const Stack::Checkpoint checkpoint = stack.Save();
+    alignas(ScopedInterpretedFrame) std::array<char, sizeof(ScopedInterpretedFrame)> place{};
+    PushInAHelper(place.data(), &kBytecode);
+    test::Recurse(1, [] {});
+    stack.Restore(checkpoint);
+  };
+  add_bytecode(Tier::kInterpreted);
+  EXPECT_TRUE(Verify(push_in_place)->exact());
+  EXPECT_THAT(testing::PrintToString(Verify(push_in_a_helper).value()),
+              HasSubstr("not in a helper"));
+  const RegionId id = add_bytecode(Tier::kBaseline);
+  EXPECT_THAT(testing::PrintToString(Verify(push_in_place).value()),
+              HasSubstr("Tier::kInterpreted"));
+  ProcessCodeMap().Remove(id).OrAbort();
 }
 
 TEST(Verifier, AnExceptionMayLeaveTheFunction) {

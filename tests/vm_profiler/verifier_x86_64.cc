@@ -1,8 +1,6 @@
-#include <csetjmp>
-
 #include "codemap/layouts.h"
 #include "tests/support/results.h"
-#include "tests/support/workloads.h"
+#include "tests/vm_profiler/verifier_longjmp.h"
 #include "vm_profiler/profiler.h"
 #include "vm_profiler/verifier.h"
 
@@ -19,9 +17,30 @@ TwoFunctions:
   xor %eax, %eax  # 0xc
 2:
   ret $8          # 0xe
+
+CalleeThatUsesRbp:
+  push %rbp       # 0x0
+  mov %rsp, %rbp  # 0x1
+  call 1f         # 0x4
+  leave           # 0x9
+  ret             # 0xa
+1:
+  push %rbp       # 0xb
+  xor %ebp, %ebp  # 0xc
+  pop %rbp        # 0xe
+  ret             # 0xf
+
+StoresNothingOverItsReturnAddress:
+  .cfi_startproc
+  vpxor %xmm0, %xmm0, %xmm0
+  vmaskmovps %xmm0, %xmm0, -8(%rsp)
+  ret
+  .cfi_endproc
   .popsection
 )");
 extern "C" void TwoFunctions(int64_t);
+extern "C" void CalleeThatUsesRbp();
+extern "C" void StoresNothingOverItsReturnAddress();
 
 namespace vmp {
 namespace {
@@ -29,7 +48,6 @@ namespace {
 using testing::ElementsAre;
 using testing::Field;
 using testing::HasSubstr;
-using testing::StartsWith;
 
 class HandWrittenCode : public testing::Test {
  protected:
@@ -59,7 +77,8 @@ TEST_F(HandWrittenCode, RightRulesAreExactAndTheReportListsWhatNeverRan) {
   EXPECT_THAT(report.coverage[0].never_reached,
               ElementsAre(Field(&RegionCoverage::Instruction::disassembly, "xor eax, eax")));
   EXPECT_THAT(testing::PrintToString(report),
-              StartsWith("two [stub]: reached 6 of 7 instructions; never 0xc\nexact at "));
+              testing::MatchesRegex("two \\[stub\\]: reached 6 of 7 instructions; never 0xc\n"
+                                    "Frames by source of rule: [^\n]*\nexact at .*"));
 }
 
 TEST_F(HandWrittenCode, AWrongLeafRuleIsReportedInFull) {
@@ -93,14 +112,35 @@ TEST_F(HandWrittenCode, AWalkThatSkipsAFrameFailsOnceThatFrameIsReturnedTo) {
   EXPECT_EQ(report.exact_steps, report.steps - 3) << report;
 }
 
+TEST(Verifier, TheFrameThatLosesARegisterIsBlamedAndNotTheOneThatNeedsIt) {
+  const Layout with_rbp = layouts::FramePointerFunction();
+  const UnwindTable rules = UnwindTableBuilder()
+                                .Add(CodeOffset{0x0}, with_rbp[0])
+                                .Add(CodeOffset{0x1}, with_rbp[1])
+                                .Add(CodeOffset{0x4}, layouts::FramePointerBody())
+                                .Add(CodeOffset{0xa}, layouts::AtEntry())
+                                .Add(CodeOffset{0xc}, layouts::FixedSizeFrame(8)[1])
+                                .Add(CodeOffset{0xf}, layouts::AtEntry())
+                                .Build()
+                                .value();
+  const RegionId id = ProcessCodeMap()
+                          .Add({{Address::Of(&CalleeThatUsesRbp), 0x10}, {"f"}, Tier::kStub, rules})
+                          .value();
+  const VerifyReport report = Verify(CalleeThatUsesRbp).value();
+  ProcessCodeMap().Remove(id).OrAbort();
+  EXPECT_THAT(report.mismatches,
+              ElementsAre(testing::AllOf(Field(&Mismatch::place, "f+0xe"),
+                                         Field(&Mismatch::problem, "loses the caller's rbp"))))
+      << report;
+}
+
+TEST(Verifier, AMaskedStoreDoesNotEndTheCallsThatItLeavesAlone) {
+  const VerifyReport report = Verify(StoresNothingOverItsReturnAddress).value();
+  EXPECT_TRUE(report.exact()) << report;
+}
+
 TEST(Verifier, CopesWithLongjmp) {
-  const VerifyReport report = Verify([] {
-                                static jmp_buf target;
-                                static std::function<void()> jump = [] { longjmp(target, 1); };
-                                static int jumps = 0;
-                                setjmp(target);
-                                if (++jumps <= 3) test::Recurse(20, jump);
-                              }).value();
+  const VerifyReport report = test::VerifyLongjmps();
   EXPECT_TRUE(report.exact()) << report;
 }
 

@@ -49,9 +49,10 @@ TEST_P(EachCpuClock, SystemCallsAreNeverChargedToABystander) {
   double bystander = 0;
   double caller = 0;
   const Profile profile = ProfileOf({GetParam()}, [&] {
-    for (int round = 0; round < 8; ++round) {
-      caller += static_cast<double>(MakeSystemCalls(100));
-      bystander += static_cast<double>(SpinA(50));
+    // Each stretch loses what follows its last tick, and a busy machine leaves few ticks.
+    for (int round = 0; round < 3; ++round) {
+      caller += static_cast<double>(MakeSystemCalls(500));
+      bystander += static_cast<double>(SpinA(250));
     }
   });
   EXPECT_NEAR(Weight(profile, "SpinA") / bystander, 1, 0.15);
@@ -94,6 +95,22 @@ TEST_P(EachCpuClock, ThreadsShorterThanTheIntervalAreSeen) {
   // About 150 of the threads are charged 10 ms each, with a standard deviation of 7%.
   EXPECT_NEAR(TallyOf(profile).weight / spent, 1, 0.4);
   EXPECT_GT(Weight(profile, "SpinA"), 0);
+}
+
+TEST(DefaultClock, ChargesTheKernelsTimeToItsCallerUnderANote) {
+  double bystander = 0;
+  double caller = 0;
+  const Profile profile = ProfileOf({}, [&] {
+    for (int round = 0; round < 8; ++round) {
+      caller += static_cast<double>(MakeSystemCalls(100));
+      bystander += static_cast<double>(SpinA(50));
+    }
+  });
+  if (profile.clock != Clock::kTaskClock) GTEST_SKIP() << "perf events are denied";
+  EXPECT_NEAR(TallyOf(profile, {";main;", ";MakeSystemCalls;", "[kernel];"}).weight / caller, 1,
+              0.15);
+  EXPECT_NEAR(TallyOf(profile, {";SpinA;"}).weight / bystander, 1, 0.15);
+  EXPECT_NEAR(TallyOf(profile).weight / (caller + bystander), 1, 0.02);
 }
 
 TEST(WallClock, ChargesSleepToTheSleeper) {

@@ -2,10 +2,9 @@
 
 #include <thread>
 
-#include "vm_profiler/alloc/byte_trials.h"
-#include "vm_profiler/platform/thread_stacks.h"
-#include "vm_profiler/sample/own_stack.h"
-#include "vm_profiler/sample/packed_labels.h"
+#include "vm_profiler/os/thread_stacks.h"
+#include "vm_profiler/sources/own_stack.h"
+#include "vm_profiler/sources/packed_labels.h"
 
 namespace vmp::internal {
 namespace {
@@ -13,16 +12,16 @@ namespace {
 constexpr size_t kBacklogToRingAt = size_t{1} << 20;
 constexpr size_t kLargestBacklog = size_t{32} << 20;
 constexpr nanoseconds kLongestWait = std::chrono::milliseconds(250);
-constexpr size_t kLongestTypeName = 1024;
 
-// Too large for the stack of whoever called malloc. The frames are its extra bytes.
+// Room for a walk and its labels, which would be too much for the stack of whoever called malloc.
+// The frames follow the struct in memory.
 struct alignas(Frame) Scratch {
   std::span<Frame> frames(size_t count) { return {reinterpret_cast<Frame*>(this + 1), count}; }
 
   std::array<char, kMaxPackedLabelsSize> labels;
 };
 
-// These take two system calls, so they are kept for a while.
+// A thread's id and name take two system calls to learn, so each thread keeps them for a while.
 struct RecentIdentity {
   AllocationId asked_for{};  // By the sampler that has this first id. A forked child has another.
   nanoseconds good_until{};
@@ -63,35 +62,13 @@ MallocPtr<AllocationEvent> MakeEvent(const OwnWalk& walk, std::span<const char> 
 
 }  // namespace
 
-AllocationSampler::AllocationSampler(const CodeMap& code, Doorbell& collector, size_t max_depth)
-    : code_(code), collector_(collector), max_depth_(max_depth) {}
+AllocationSampler::AllocationSampler(Discovery& discovery, Doorbell& collector, size_t max_depth)
+    : discovery_(discovery), collector_(collector), max_depth_(max_depth) {}
 
-void AllocationSampler::Configure(const AllocationOptions& options) {
-  interval_ = options.interval;
-  seed_ = options.seed.value_or(MonotonicTime().count());
-  countdowns_seeded_ = 0;
-}
-
-void AllocationSampler::OnAllocation(const NewBlock& block, hook_support::Generation generation,
-                                     hook_support::Countdown& countdown) {
-  // A thread keeps to one interval until it sees the next generation, or its weights would be
-  // wrong.
-  if (countdown.generation != generation) countdown.interval = interval_;
-  const ByteTrials trials(countdown.interval);
-  if (countdown.generation != generation) {
-    countdown.generation = generation;
-    uint64_t seed = seed_;
-    countdown.random_state = ByteTrials::NextRandom(seed) + ++countdowns_seeded_;
-    countdown.random_state = ByteTrials::NextRandom(countdown.random_state);
-    trials.Draw(countdown);
-    if (countdown.Passes(generation, block.size)) return;
-  }
-  // Trials have no memory, so the rest of this block's bytes need none.
-  trials.Draw(countdown);
-
+void AllocationSampler::Sample(const NewBlock& block, double count) {
   if (queue_.backlog_bytes() > kBacklogToRingAt) collector_.Ring();
   const bool has_room = queue_.backlog_bytes() < kLargestBacklog || WaitForCollector();
-  if (!has_room || !Record(block, trials.InverseChance(block.size))) ++lost_;
+  if (!has_room || !Record(block, count)) ++lost_;
 }
 
 bool AllocationSampler::Record(const NewBlock& block, double count) {
@@ -102,7 +79,7 @@ bool AllocationSampler::Record(const NewBlock& block, double count) {
     const auto scratch = TryMake<Scratch>((kOwnFrames + depth) * sizeof(Frame));
     if (scratch == nullptr) return false;
     // The reader must outlast the push, so that the names outlast the collector's next pass.
-    const CodeMap::Reader code(code_);
+    const CodeMap::Reader code(discovery_.map());
     const OwnWalk walk =
         WalkFromCaller(code, stacks, block.caller, scratch->frames(kOwnFrames + depth), depth);
     if (walk.end == WalkEnd::kTooDeep && depth < max_depth_) {
@@ -110,33 +87,26 @@ bool AllocationSampler::Record(const NewBlock& block, double count) {
       continue;
     }
     // A library allocates much of what it keeps as soon as it is loaded.
-    if (!walk.complete && !std::exchange(has_waited, true) && MetNewCode(walk.frames) &&
+    if (!walk.complete && !std::exchange(has_waited, true) && MetNewCode(walk.frames, discovery_) &&
         WaitForCollector())
       continue;
 
     const auto labels = std::span(scratch->labels).first(PackLabels(stacks, scratch->labels));
     auto event = MakeEvent(walk, labels, block.type.substr(0, kLongestTypeName));
-    auto live = TryMake<LiveBlock>();
+    auto live = MakeLiveBlock(block, count);
     if (event == nullptr || live == nullptr) return false;
-    event->heap = live->heap = block.heap;
-    event->id = live->id = AllocationId{Raw(first_id_) + sample_count_++};
+    event->heap = live->heap;
+    event->id = live->id;
     event->size = block.size;
     event->count = count;
-    event->estimated_bytes = live->estimated_bytes =
-        Profile::Allocation{.size = block.size, .count = count}.estimated_bytes();
+    event->estimated_bytes = live->estimated_bytes;
     event->time = MonotonicTime();
-    Identify(*event, first_id_);
+    Identify(*event, first_id());
     const size_t bytes = Address::Of(std::to_address(event->type.end())) - Address::Of(event.get());
     queue_.Push(std::move(event), bytes);
-    live->address = block.address;
     Follow(std::move(live));
     return true;
   }
-}
-
-void AllocationSampler::Follow(MallocPtr<LiveBlock> block) {
-  LiveTable& table = live(block->heap);
-  OnFree(table.Insert(std::move(block)));
 }
 
 void AllocationSampler::OnFree(MallocPtr<LiveBlock> block) {
@@ -145,13 +115,14 @@ void AllocationSampler::OnFree(MallocPtr<LiveBlock> block) {
   queue_.Push(std::move(block), sizeof(LiveBlock));
 }
 
-// Until it has taken the backlog and seen every library. It may need a lock that this thread holds,
-// so the wait has a limit, and nobody waits again until it has moved. Sleeping would be a
+// Waits until the collector has taken the backlog and seen every library. The collector may need a
+// lock that this thread holds, so the wait has a limit, and after a timeout nobody waits again
+// until the collector has moved. The wait yields rather than sleeps, since a sleep is a
 // cancellation point.
 bool AllocationSampler::WaitForCollector() {
-  const uint64_t wanted = passes_begun_ + 1;
-  const nanoseconds deadline = MonotonicTime() + kLongestWait;
-  while (passes_with_libraries_ < wanted) {
+  const nanoseconds now = MonotonicTime();
+  const nanoseconds deadline = now + kLongestWait;
+  while (collector_looked_at_.load() < now) {
     if (MonotonicTime() > deadline) collector_is_stuck_ = true;
     if (collector_is_stuck_) return false;
     collector_.Ring();
@@ -160,13 +131,8 @@ bool AllocationSampler::WaitForCollector() {
   return true;
 }
 
-HeapEvents AllocationSampler::BeginPass() {
-  ++passes_begun_;
-  return queue_.TakeAll();
-}
-
-void AllocationSampler::OnLibrariesLoaded() {
-  ++passes_with_libraries_;
+void AllocationSampler::OnLibrariesLoaded(nanoseconds looked_at) {
+  collector_looked_at_ = looked_at;
   collector_is_stuck_ = false;
 }
 

@@ -1,4 +1,4 @@
-// What allocating and freeing threads tell the collector.
+// The events that allocating and freeing threads send to the collector, and the queue for them.
 #pragma once
 
 #include <atomic>
@@ -10,19 +10,19 @@
 #include <utility>
 
 #include "vm_profiler/alloc/hook_support.h"
-#include "vm_profiler/platform/threads.h"
+#include "vm_profiler/os/threads.h"
 #include "vm_profiler/profile/recording.h"
 
 namespace vmp::internal {
 
-// Events come from malloc, since new could run the host's handler or throw.
+// Events are allocated with malloc, since `new` could throw or run the host's new-handler.
 struct FreeMemory {
   void operator()(void* memory) const { std::free(memory); }
 };
 template <typename T>
 using MallocPtr = std::unique_ptr<T, FreeMemory>;
 
-// Null if there is no memory. The extra bytes follow the object.
+// Allocates a T that is followed by `extra_bytes` of storage. Returns null if there is no memory.
 template <typename T>
 MallocPtr<T> TryMake(size_t extra_bytes = 0) {
   void* memory = std::malloc(sizeof(T) + extra_bytes);
@@ -36,11 +36,11 @@ struct HeapEvent {
   Kind kind = Kind::kFree;
   Profile::Heap heap = Profile::Heap::kNative;
   AllocationId id{};
-  nanoseconds time{};  // Monotonic.
+  nanoseconds time{};  // On the monotonic clock.
   int64_t estimated_bytes = 0;
 };
 
-// The views point into its extra bytes.
+// A sampled allocation. Its spans point into the extra bytes that TryMake put after it.
 struct AllocationEvent : HeapEvent {
   size_t size = 0;
   double count = 0;
@@ -54,43 +54,21 @@ struct AllocationEvent : HeapEvent {
   std::span<const char> type;
 };
 
-// Events that a consumer has taken, oldest first.
-class HeapEvents {
- public:
-  explicit HeapEvents(HeapEvent* newest_first) {
-    while (newest_first != nullptr) {
-      HeapEvent* event = std::exchange(newest_first, newest_first->next);
-      event->next = std::exchange(oldest_, event);
-    }
-  }
-  HeapEvents(const HeapEvents&) = delete;
-  HeapEvents& operator=(const HeapEvents&) = delete;
-  ~HeapEvents() {
-    while (Pop() != nullptr) {
-    }
-  }
-
-  // Null after the last.
-  MallocPtr<HeapEvent> Pop() {
-    return MallocPtr<HeapEvent>(oldest_ != nullptr ? std::exchange(oldest_, oldest_->next)
-                                                   : nullptr);
-  }
-
- private:
-  HeapEvent* oldest_ = nullptr;
-};
-
-// Lock-free, for any number of producers and one consumer.
+// A lock-free queue for any number of producers and one consumer.
 //
-// Invariant: the consumer only ever takes the whole list, so a producer's compare-and-swap cannot
-// be fooled by a head that went and came back. A block's allocation is pushed before the program
-// gets its address, and so before its free.
+// Invariant: the consumer only ever takes the whole list, so a producer's compare-and-swap has no
+// ABA problem. A block's allocation is pushed before the program gets its address, so it always
+// comes before the block's free.
 class HeapEventQueue {
  public:
   HeapEventQueue() = default;
   HeapEventQueue(const HeapEventQueue&) = delete;
   HeapEventQueue& operator=(const HeapEventQueue&) = delete;
-  ~HeapEventQueue() { TakeAll(); }
+  ~HeapEventQueue() {
+    TakeIn();
+    while (Pop(nanoseconds::max()) != nullptr) {
+    }
+  }
 
   void Push(MallocPtr<HeapEvent> owned, size_t bytes) {
     backlog_bytes_ += bytes;
@@ -99,23 +77,35 @@ class HeapEventQueue {
     while (!newest_.compare_exchange_weak(event->next, event)) {
     }
   }
-  // Roughly.
+  // The count is approximate, since it does not change atomically with the list.
   size_t backlog_bytes() const { return backlog_bytes_.load(std::memory_order_relaxed); }
 
-  HeapEvents TakeAll() {
+  // These two are for the consumer. Pop gives only the events that were pushed before the last
+  // TakeIn, oldest first. It returns null if none is left, or if the next is from after `time`.
+  void TakeIn() {
     backlog_bytes_ = 0;
-    return HeapEvents(newest_.exchange(nullptr));
+    HeapEvent** end = &oldest_taken_;
+    while (*end != nullptr) end = &(*end)->next;
+    for (HeapEvent* newest = newest_.exchange(nullptr); newest != nullptr;) {
+      HeapEvent* event = std::exchange(newest, newest->next);
+      event->next = std::exchange(*end, event);
+    }
+  }
+  MallocPtr<HeapEvent> Pop(nanoseconds time) {
+    if (oldest_taken_ == nullptr || oldest_taken_->time > time) return nullptr;
+    return MallocPtr<HeapEvent>(std::exchange(oldest_taken_, oldest_taken_->next));
   }
 
  private:
+  HeapEvent* oldest_taken_ = nullptr;
   std::atomic<HeapEvent*> newest_{nullptr};
   std::atomic<size_t> backlog_bytes_{0};
 };
 
 }  // namespace vmp::internal
 
-// A sampled block's entry in a LiveTable. It then becomes the event for its free, which therefore
-// needs no memory and is never lost.
+// A sampled block's entry in a LiveTable. When the block is freed, the entry itself becomes the
+// event, so recording a free needs no memory and cannot fail.
 struct vmp::hook_support::LiveBlock : internal::HeapEvent {
   Address address;
   boost::intrusive::set_member_hook<boost::intrusive::link_mode<boost::intrusive::normal_link>>

@@ -1,11 +1,12 @@
 #include "vm_profiler/alloc/heap_recorder.h"
 
-#include "vm_profiler/sample/packed_labels.h"
+#include "vm_profiler/sources/packed_labels.h"
 
 namespace vmp::internal {
 namespace {
 
-// The VM's allocator is above every one of its objects, and would hide the script's line.
+// Cuts a managed object's stack at its newest script frame. Otherwise the VM's allocator would be
+// the leaf of every stack, and would hide the script's line.
 StackIndex UpToNewestScriptFrame(const Profile& profile, StackIndex stack) {
   for (StackIndex next = stack; next != StackIndex::kNone; next = profile[next].caller) {
     if (profile[profile[profile[next].frame].function].kind == Profile::Function::Kind::kScript)
@@ -41,11 +42,11 @@ void HeapRecorder::AddFree(const HeapEvent& event, nanoseconds time, Recording& 
   ChangeLevel(event.heap, -event.estimated_bytes, time, recording.profile());
 }
 
-// A point holds the last level of its millisecond.
+// Updates the heap's counter of live bytes. To keep the counter small, changes within one
+// millisecond share a point, which holds the last level.
 void HeapRecorder::ChangeLevel(Profile::Heap heap, int64_t bytes, nanoseconds time,
                                Profile& profile) {
-  Profile::Counter& counter =
-      profile.counters[heap == Profile::Heap::kNative ? "Native heap" : "Managed heap"];
+  Profile::Counter& counter = profile.counters[std::string(kCounterNames[Raw(heap)])];
   counter.unit = CounterUnit::kBytes;
   if (counter.points.empty() || time - counter.points.back().time >= std::chrono::milliseconds(1))
     counter.points.push_back({time});

@@ -6,10 +6,13 @@
 
 namespace vmp::internal {
 
-// Puts heap events into one recording after another, and keeps each heap's counter. For the
-// collector.
+// Adds the collector's heap events to the current recording. It outlives each recording, so that
+// the heaps' counters of live bytes carry on across snapshots.
 class HeapRecorder {
  public:
+  // Indexed by Profile::Heap.
+  static constexpr std::array<std::string_view, 2> kCounterNames = {"Native heap", "Managed heap"};
+
   // `time` counts from the start of the recording.
   void AddAllocation(const AllocationEvent& event, StackIndex stack, nanoseconds time,
                      Recording& recording);
@@ -18,7 +21,7 @@ class HeapRecorder {
  private:
   void ChangeLevel(Profile::Heap heap, int64_t bytes, nanoseconds time, Profile& profile);
 
-  std::array<int64_t, 2> live_bytes_{};  // By heap.
+  std::array<int64_t, 2> live_bytes_{};  // Indexed by Profile::Heap.
 };
 
 }  // namespace vmp::internal

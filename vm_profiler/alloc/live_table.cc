@@ -2,7 +2,7 @@
 
 namespace vmp::internal {
 
-// Pages that were never written stay shared.
+// Writes only to the slots that are not zero, so that untouched pages still take no memory.
 void ClearFilter(hook_support::LiveFilter& filter) {
   for (std::atomic<uint8_t>& count : filter) {
     if (count.load(std::memory_order_relaxed) != 0) count.store(0, std::memory_order_relaxed);
@@ -14,8 +14,9 @@ LiveTable::~LiveTable() {
   ClearFilter(filter_);
 }
 
-// The child of a fork frees memory before any handler of ours runs. A lock that is taken then will
-// never be released, so the child does without.
+// The child of a fork can free memory before our fork handlers run. If another thread held a
+// shard's lock at the fork, it will never be released. The child therefore never waits, and the
+// returned lock may not be held.
 std::unique_lock<std::mutex> LiveTable::Lock(Shard& shard) const {
   std::unique_lock lock(shard.mutex, std::try_to_lock);
   if (!lock && ThisProcessId() == process_) lock.lock();
@@ -48,7 +49,8 @@ MallocPtr<LiveBlock> LiveTable::ExtractFirst(Shard& shard, AddressRange range) {
   return MallocPtr<LiveBlock>(&block);
 }
 
-// Relaxed, since whatever hands a block to the thread that frees it also orders this store.
+// Relaxed ordering is enough: whatever synchronization hands a block to the thread that frees it
+// also makes this store visible to that thread.
 void LiveTable::Count(Address address, int change) {
   std::atomic<uint8_t>& slot = filter_[hook_support::FilterSlot(address)];
   const uint8_t count = slot.load(std::memory_order_relaxed);

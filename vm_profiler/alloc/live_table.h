@@ -12,26 +12,27 @@ using hook_support::LiveBlock;
 
 void ClearFilter(hook_support::LiveFilter& filter);
 
-// One heap's sampled blocks, by address. For any thread, also within malloc.
+// One heap's live sampled blocks, by address. Any thread may use it, even from within malloc.
 //
-// Invariant: a filter slot belongs to one shard, and changes only under that shard's lock. It is
-// the number of blocks at its addresses, or has stuck at its maximum. Nothing is allocated or freed
-// under a lock, and no thread holds two.
+// Invariant: a filter slot belongs to one shard, and changes only under that shard's lock. The slot
+// holds the number of blocks whose addresses hash to it, except that once it reaches its maximum it
+// stays there. Nothing is allocated or freed under a lock, and no thread holds two.
 class LiveTable {
  public:
   explicit LiveTable(hook_support::LiveFilter& filter) : filter_(filter) {}
   LiveTable(const LiveTable&) = delete;
   LiveTable& operator=(const LiveTable&) = delete;
-  // Leaves the filter all zero.
+  // Resets every slot of the filter to zero.
   ~LiveTable();
 
-  // Returns the block that had the address, whose free must have gone unseen.
+  // Adds a block. If another block has the same address, its free must have been missed, so it is
+  // removed and returned.
   MallocPtr<LiveBlock> Insert(MallocPtr<LiveBlock> block);
-  // Null if the address has none.
+  // Removes and returns the block at `address`, or returns null if there is none.
   MallocPtr<LiveBlock> Extract(Address address) {
     return ExtractFirst(ShardOf(address), {address, 1});
   }
-  // Passes each block that begins in the range to `take`.
+  // Removes each block that begins in the range, and passes it to `take`.
   void ExtractRange(AddressRange range, const auto& take) {
     for (Shard& shard : shards_) {
       while (MallocPtr<LiveBlock> block = ExtractFirst(shard, range)) take(std::move(block));
@@ -51,7 +52,9 @@ class LiveTable {
         boost::intrusive::key_of_value<AddressOf>>
         blocks;
   };
-  static constexpr size_t kShardCount = 61;  // A prime, as large blocks share their low bits.
+  // The count is prime because the addresses of large blocks have the same low bits, and would
+  // otherwise crowd into a few shards.
+  static constexpr size_t kShardCount = 61;
 
   Shard& ShardOf(Address address) {
     return shards_[hook_support::FilterSlot(address) % kShardCount];
@@ -61,7 +64,7 @@ class LiveTable {
   void Count(Address address, int change);
 
   hook_support::LiveFilter& filter_;
-  const int64_t process_ = ThisProcessId();
+  const ProcessId process_ = ThisProcessId();
   std::array<Shard, kShardCount> shards_;
 };
 

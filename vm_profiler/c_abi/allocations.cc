@@ -1,6 +1,6 @@
 #include "vm_profiler/allocations.h"
 
-#include "vm_profiler/alloc/switchboard.h"
+#include "vm_profiler/alloc/active_sampler.h"
 #include "vm_profiler/c_abi/boundary.h"
 
 using namespace vmp;
@@ -22,8 +22,9 @@ vmp_status vmp_start_allocation_sampling(const vmp_allocation_options* options) 
 vmp_status vmp_stop_allocation_sampling() { return AtBoundary(StopAllocationSampling); }
 
 [[gnu::noinline]] void vmp_report_allocation(const void* object, size_t size, const char* type) {
-  if (switchboard::ObjectPasses(size)) return;
-  switchboard::SampleObject(object, size, OrEmpty(type), Address::Of(__builtin_return_address(0)));
+  if (active_sampler::ObjectPasses(size)) return;
+  active_sampler::SampleObject(object, size, OrEmpty(type),
+                               Address::Of(__builtin_return_address(0)));
 }
 
 void vmp_report_move(const void* from, const void* to) { ReportMove(from, to); }

@@ -6,11 +6,15 @@
 #include <span>
 #include <stdexcept>
 
-#include "vm_profiler/native/process_code.h"
+#include "vm_profiler/native_modules.h"
+#include "vm_profiler/profiler.h"
 #include "vm_profiler/vmp.h"
 #include "vm_profiler/walk.h"
 
-struct vmp_code_map : vmp::internal::ProcessCode {};  // NOLINT(readability-identifier-naming)
+struct vmp_code_map {  // NOLINT(readability-identifier-naming)
+  vmp::CodeMap map;
+  vmp::NativeModules modules{map};
+};
 
 namespace vmp::internal {
 
@@ -47,7 +51,8 @@ std::span<const T> ArrayOf(const T* items, size_t count, const char* name) {
   return {count > 0 ? &Required(items, name) : items, count};
 }
 
-// What an older caller lacks is zero. What a newer one adds must be zero too.
+// Reads a struct that begins with its size. Members that an older caller lacks are taken as zero.
+// Members that only a newer release has must be zero, since this one could not honour them.
 template <typename Struct>
 Struct ReadSized(const Struct* given, const char* name) {
   const std::span bytes(reinterpret_cast<const char*>(given), Required(given, name).size);
@@ -78,16 +83,18 @@ Status Give(Result<T> result, Handle** handle) {
   return {};
 }
 
-inline ProcessCode& CodeOf(vmp_code_map* map) { return map != nullptr ? *map : ProcessCode::Get(); }
+inline CodeMap& MapOf(vmp_code_map* map) { return map != nullptr ? map->map : ProcessCodeMap(); }
 
 Status WriteTo(vmp_sink sink, void* context, std::string_view bytes);
 
-// Frames are passed as they are.
+// Frames are passed between C and C++ without conversion, so the two must agree.
 static_assert(sizeof(vmp_frame) == sizeof(Frame) &&
               offsetof(vmp_frame, address) == offsetof(Frame, address) &&
               offsetof(vmp_frame, kind) == offsetof(Frame, kind) &&
-              offsetof(vmp_frame, replaced) == offsetof(Frame, replaced));
+              offsetof(vmp_frame, replaced) == offsetof(Frame, replaced) &&
+              offsetof(vmp_frame, provenance) == offsetof(Frame, provenance));
 static_assert(VMP_FRAME_INTERPRETED == Raw(Frame::Kind::kInterpreted) &&
-              VMP_LINK_GAP == Raw(Frame::Link::kGap));
+              VMP_LINK_GAP == Raw(Frame::Link::kGap) &&
+              VMP_PROVENANCE_NONE == Raw(Provenance::kNone));
 
 }  // namespace vmp::internal

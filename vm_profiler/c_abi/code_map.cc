@@ -3,6 +3,7 @@
 #include "codemap/layouts.h"
 #include "vm_profiler/c_abi/boundary.h"
 #include "vm_profiler/interop.h"
+#include "vm_profiler/session/this_process.h"
 
 // NOLINTBEGIN(readability-identifier-naming)
 struct vmp_rules_builder : vmp::UnwindTableBuilder {};
@@ -179,7 +180,6 @@ vmp_code_map* vmp_code_map_new() {
   std::unique_ptr<vmp_code_map> map;
   const vmp_status status = AtBoundary([&map] {
     map = std::make_unique<vmp_code_map>();
-    map->modules.Refresh();
     return Status();
   });
   return status == VMP_OK ? map.release() : nullptr;
@@ -189,48 +189,47 @@ void vmp_code_map_free(vmp_code_map* map) { delete map; }
 
 vmp_status vmp_refresh_native_code(vmp_code_map* map) {
   return AtBoundary([map] {
-    CodeOf(map).modules.Refresh();
+    map != nullptr ? map->modules.Refresh() : ThisProcess::Get().discovery.modules().Refresh();
     return Status();
   });
 }
 
 vmp_status vmp_add_region(vmp_code_map* map, const vmp_region* region, vmp_region_id* id) {
-  return AtBoundary([&] { return GiveId(CodeOf(map).map.Add(ReadRegion(region)), id); });
+  return AtBoundary([&] { return GiveId(MapOf(map).Add(ReadRegion(region)), id); });
 }
 
 vmp_status vmp_add_override(vmp_code_map* map, const vmp_region* region, vmp_region_id* id) {
-  return AtBoundary([&] { return GiveId(CodeOf(map).map.AddOverride(ReadRegion(region)), id); });
+  return AtBoundary([&] { return GiveId(MapOf(map).AddOverride(ReadRegion(region)), id); });
 }
 
 vmp_status vmp_add_arena(vmp_code_map* map, uintptr_t start, size_t size, const char* name,
                          const vmp_rule* rule, vmp_region_id* id) {
   return AtBoundary([&] {
-    return GiveId(CodeOf(map).map.AddArena({Address(start), size}, std::string(OrEmpty(name)),
-                                           ReadRule(rule)),
-                  id);
+    return GiveId(
+        MapOf(map).AddArena({Address(start), size}, std::string(OrEmpty(name)), ReadRule(rule)),
+        id);
   });
 }
 
 vmp_status vmp_add_alias(vmp_code_map* map, uintptr_t start, size_t size, uintptr_t original,
                          vmp_region_id* id) {
-  return AtBoundary([&] {
-    return GiveId(CodeOf(map).map.AddAlias({Address(start), size}, Address(original)), id);
-  });
+  return AtBoundary(
+      [&] { return GiveId(MapOf(map).AddAlias({Address(start), size}, Address(original)), id); });
 }
 
 vmp_status vmp_move_region(vmp_code_map* map, vmp_region_id id, uintptr_t new_start) {
-  return AtBoundary([&] { return CodeOf(map).map.Move(RegionId{id}, Address(new_start)); });
+  return AtBoundary([&] { return MapOf(map).Move(RegionId{id}, Address(new_start)); });
 }
 
 vmp_status vmp_remove_region(vmp_code_map* map, vmp_region_id id) {
-  return AtBoundary([&] { return CodeOf(map).map.Remove(RegionId{id}); });
+  return AtBoundary([&] { return MapOf(map).Remove(RegionId{id}); });
 }
 
 vmp_status vmp_describe(vmp_code_map* map, vmp_region_id id, uint32_t offset,
                         void (*visit)(void*, const vmp_function*, uint32_t, vmp_tier),
                         void* context) {
   return AtBoundary([&]() -> Status {
-    const auto description = CodeOf(map).map.Describe({RegionId{id}, CodeOffset{offset}});
+    const auto description = MapOf(map).Describe({RegionId{id}, CodeOffset{offset}});
     if (!description)
       return Error{ErrorCode::kNotFound, "region " + std::to_string(id) + " is not known"};
     const auto tier =

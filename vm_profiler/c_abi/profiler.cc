@@ -4,13 +4,27 @@
 
 #include "vm_profiler/c_abi/boundary.h"
 #include "vm_profiler/export.h"
-#include "vm_profiler/platform/signals.h"
-#include "vm_profiler/sample/collector.h"
+#include "vm_profiler/os/signals.h"
+#include "vm_profiler/session/this_process.h"
 
 struct vmp_profile : vmp::Profile {};  // NOLINT(readability-identifier-naming)
 
 using namespace vmp;
 using namespace vmp::internal;
+
+namespace {
+
+// The handle is made first, since a lack of memory for it afterwards would lose the profile.
+Status GiveWindow(Result<Profile> (*take)(), vmp_profile** given) {
+  auto handle = std::make_unique<vmp_profile>();
+  Result<Profile> profile = take();
+  if (!profile.ok()) return profile.error();
+  static_cast<Profile&>(*handle) = std::move(profile).value();
+  if (given != nullptr) *given = handle.release();
+  return {};
+}
+
+}  // namespace
 
 vmp_status vmp_register_this_thread(const char* name) {
   return AtBoundary([name] { return RegisterThisThread(OrEmpty(name)); });
@@ -53,12 +67,12 @@ vmp_status vmp_resume() { return AtBoundary(ResumeProfiling); }
 vmp_status vmp_take_snapshot(vmp_profile** profile) {
   return AtBoundary([profile] {
     Required(profile, "profile");
-    return Give(TakeSnapshot(), profile);
+    return GiveWindow(TakeSnapshot, profile);
   });
 }
 
 vmp_status vmp_stop(vmp_profile** profile) {
-  return AtBoundary([profile] { return Give(StopProfiling(), profile); });
+  return AtBoundary([profile] { return GiveWindow(StopProfiling, profile); });
 }
 
 int64_t vmp_now_ns() { return MonotonicTime().count(); }

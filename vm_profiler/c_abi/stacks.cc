@@ -19,11 +19,27 @@ static_assert(sizeof(vmp_label) == sizeof(Label) &&
 namespace {
 
 ThreadStacks& From(vmp_thread* thread) { return *reinterpret_cast<ThreadStacks*>(thread); }
+const ThreadStacks& From(const vmp_thread* thread) {
+  return *reinterpret_cast<const ThreadStacks*>(thread);
+}
 Stack& From(vmp_stack* stack) { return *reinterpret_cast<Stack*>(stack); }
 
 void PushExitFrame(vmp_stack* stack, vmp_exit_frame* frame, FramePoint caller) {
   *frame = {{}, caller.pc.value(), caller.sp.value(), caller.fp.value()};
   vmp_push_record(&stack->exit_frames, &frame->link);
+}
+
+// This stands in for ReadSized, which may throw and so cannot run in a signal handler.
+bool IsWhole(const vmp_stack_copy* copy) { return copy != nullptr && copy->size >= sizeof *copy; }
+
+// Returns the number of frames.
+size_t Explain(const WalkResult& walk, const char** why_incomplete) {
+  if (why_incomplete != nullptr) {
+    // ToString gives whole string literals, which end in NUL.
+    const char* reason = walk.end == WalkEnd::kRoot ? "gap or guess" : ToString(walk.end).begin();
+    *why_incomplete = walk.complete ? nullptr : reason;
+  }
+  return walk.frame_count;
 }
 
 }  // namespace
@@ -62,13 +78,50 @@ void vmp_end_not_walkable(vmp_stack* stack) { --From(stack).unwalkable_depth; }
 
 size_t vmp_walk(vmp_code_map* map, const void* ucontext, const vmp_thread* thread,
                 vmp_frame* frames, size_t capacity, const char** why_incomplete) {
-  const WalkResult walk = Walk(CodeMap::Reader(CodeOf(map).map), ContextFromSignal(ucontext),
-                               *reinterpret_cast<const ThreadStacks*>(thread),
-                               {reinterpret_cast<Frame*>(frames), capacity});
-  if (why_incomplete != nullptr) {
-    // ToString gives whole string literals.
-    const char* reason = walk.end == WalkEnd::kRoot ? "gap or guess" : ToString(walk.end).begin();
-    *why_incomplete = walk.complete ? nullptr : reason;
+  if (ucontext == nullptr || thread == nullptr || (frames == nullptr && capacity > 0)) {
+    if (why_incomplete != nullptr) *why_incomplete = "the context, the thread or `frames` is NULL";
+    return 0;
   }
-  return walk.frame_count;
+  const WalkResult walk = Walk(CodeMap::Reader(MapOf(map)), ContextFromSignal(ucontext),
+                               From(thread), {reinterpret_cast<Frame*>(frames), capacity});
+  return Explain(walk, why_incomplete);
+}
+
+vmp_status vmp_copy_stack(const void* ucontext, const vmp_thread* thread, void* buffer,
+                          size_t capacity, vmp_stack_copy* copy) {
+  if (ucontext == nullptr || thread == nullptr || (buffer == nullptr && capacity > 0) ||
+      !IsWhole(copy))
+    return VMP_INVALID_ARGUMENT;
+  const StackCopy made = CopyStack(ContextFromSignal(ucontext), From(thread),
+                                   {static_cast<uint8_t*>(buffer), capacity});
+  *copy = {.size = copy->size,
+           .pc = made.registers.pc().value(),
+           .start = made.start.value(),
+           .bytes = made.bytes.data(),
+           .byte_count = made.bytes.size(),
+           .records = made.records.data(),
+           .record_bytes = made.records.size()};
+  for (size_t i = 0; i < cpu::kRegisterCount; ++i)
+    copy->registers[i] = made.registers.Get(static_cast<Register>(i)).value_or(Address()).value();
+  return VMP_OK;
+}
+
+size_t vmp_walk_copy(vmp_code_map* map, const vmp_stack_copy* copy, vmp_frame* frames,
+                     size_t capacity, const char** why_incomplete) {
+  if (!IsWhole(copy) || (copy->bytes == nullptr && copy->byte_count > 0) ||
+      (copy->records == nullptr && copy->record_bytes > 0) || (frames == nullptr && capacity > 0)) {
+    if (why_incomplete != nullptr) *why_incomplete = "a pointer is NULL, or copy->size is not set";
+    return 0;
+  }
+  StackCopy given{.start = Address(copy->start),
+                  .bytes = {static_cast<const uint8_t*>(copy->bytes), copy->byte_count},
+                  .records = {static_cast<const uint8_t*>(copy->records), copy->record_bytes}};
+  given.registers.set_pc(Address(copy->pc));
+  for (size_t i = 0; i < cpu::kRegisterCount; ++i) {
+    if ((copy->unknown_registers >> i & 1) == 0)
+      given.registers.Set(static_cast<Register>(i), Address(copy->registers[i]));
+  }
+  const WalkResult walk =
+      WalkCopy(CodeMap::Reader(MapOf(map)), given, {reinterpret_cast<Frame*>(frames), capacity});
+  return Explain(walk, why_incomplete);
 }

@@ -17,6 +17,7 @@ vmp_status vmp_verify(void (*function)(void*), void* context, const vmp_verify_o
         options != nullptr ? ReadSized(options, "options") : vmp_verify_options{};
     VerifyOptions chosen;
     if (in.map != nullptr) chosen.code_map = &in.map->map;
+    if (in.walk_copies != 0) chosen.unwinder = VerifyOptions::Unwinder::kRulesOnCopy;
     if (in.frame_pointers != 0) chosen.unwinder = VerifyOptions::Unwinder::kFramePointers;
     if (in.max_steps != 0) chosen.max_steps = in.max_steps;
     if (in.max_depth != 0) chosen.max_depth = in.max_depth;

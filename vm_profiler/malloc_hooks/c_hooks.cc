@@ -13,7 +13,7 @@ using namespace vmp::malloc_hooks;
 
 namespace {
 
-// It counts as a free and a new block, whether or not it moves.
+// A realloc counts as a free and a new block, whether or not the block moves.
 [[gnu::noinline]] void* ReallocateWatched(void* old, size_t size, Address caller) {
   hook_support::LiveBlock* record =
       hook_support::native_heap.MayBeSampled(old) ? hook_support::DetachNative(old) : nullptr;
@@ -38,7 +38,7 @@ void* malloc(size_t size) noexcept { return Allocate(size, Next().malloc, size);
 
 void free(void* block) noexcept { Free(Next().free, block); }
 
-// If the product overflows there is no block to count.
+// The product needs no overflow check: if it overflows, calloc fails and nothing is counted.
 void* calloc(size_t count, size_t size) noexcept {
   return Allocate(count * size, Next().calloc, count, size);
 }

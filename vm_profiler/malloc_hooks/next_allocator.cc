@@ -12,7 +12,8 @@
 namespace vmp::malloc_hooks {
 namespace {
 
-// Serves what dlsym allocates while it looks for malloc. Nothing is reused, so it stays zeroed.
+// dlsym may allocate while it is looking up the real malloc, and this buffer serves those requests.
+// Its memory is never reused, so it is always zeroed, as calloc requires.
 class EarlyMemory {
  public:
   void* Allocate(size_t size) {
@@ -23,7 +24,8 @@ class EarlyMemory {
   }
   bool was_used() const { return used_ > 0; }
   bool Holds(const void* block) const { return range().Contains(Address::Of(block)); }
-  // Sizes are not kept, so this may copy what follows the block as well.
+  // Copies a block, for realloc. Block sizes are not recorded, so this may also copy the bytes that
+  // follow the block, but never goes past the buffer's end.
   void* CopyTo(void* copy, size_t size, const void* block) const {
     if (copy != nullptr && block != nullptr)
       std::memmove(copy, block, std::min(size, range().end() - Address::Of(block)));
@@ -41,7 +43,8 @@ class EarlyMemory {
 
 constinit EarlyMemory early_memory;
 constinit Allocator found{};
-// The same, but it keeps early memory away from the real allocator.
+// Like `found`, but its free and realloc never pass a block of `early_memory` to the real
+// allocator.
 constinit Allocator found_with_early_memory{};
 
 constexpr Allocator kNotYetFound = {
@@ -90,7 +93,8 @@ void Find(Function*& function, const char* name) {
 
 constinit std::atomic<const Allocator*> next_allocator{&kNotYetFound};
 
-// All at once, since dlsym takes the loader's lock, which a later caller of new may not wait for.
+// Looks up every function at once. dlsym takes the loader's lock, and a later caller, such as the
+// first to use one form of new, may be somewhere that it cannot safely wait for that lock.
 bool FindNextAllocator() {
   static constinit std::atomic<bool> has_begun{false};
   if (has_begun.exchange(true)) return &Next() != &kNotYetFound;

@@ -1,11 +1,12 @@
-// The definitions that the hooks hide: the C library's, or those of the program's own allocator.
+// Finds the real allocator, to which the hooks forward: the C library's, or the program's own.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cstddef>
 
-// A sanitizer's runtime calls malloc before instrumented code can run, so there are no hooks then.
+// A sanitizer's runtime calls malloc before instrumented code can run, so a sanitized build leaves
+// the hooks out.
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__) || defined(__SANITIZE_HWADDRESS__)
 #define VMP_SANITIZER_OWNS_MALLOC
 #elif defined(__has_feature)
@@ -18,7 +19,7 @@
 #pragma GCC visibility push(hidden)
 namespace vmp::malloc_hooks {
 
-// Every replaceable operator new and delete, as its symbol.
+// The mangled names of every replaceable operator new and delete.
 inline constexpr std::array kOperators = {"_Znwm",
                                           "_ZnwmRKSt9nothrow_t",
                                           "_ZnwmSt11align_val_t",
@@ -40,7 +41,8 @@ inline constexpr std::array kOperators = {"_Znwm",
                                           "_ZdaPvmSt11align_val_t",
                                           "_ZdaPvSt11align_val_tRKSt9nothrow_t"};
 
-// Without noexcept, a hook could not end in a jump to one of these.
+// The real allocator's functions. They are noexcept so that a hook, which is noexcept itself, can
+// make a tail call to one.
 struct Allocator {
   void* (*malloc)(size_t) noexcept;
   void* (*calloc)(size_t, size_t) noexcept;
@@ -51,16 +53,18 @@ struct Allocator {
   int (*posix_memalign)(void**, size_t, size_t) noexcept;
   void* (*valloc)(size_t) noexcept;
   void* (*pvalloc)(size_t) noexcept;
-  // Null until they are found, and in a program whose C++ library is linked statically.
+  // These follow the order of kOperators. They are null until they have been looked up, and stay
+  // null in a program whose C++ library is linked statically.
   std::array<void (*)(), kOperators.size()> operators;
 };
 
-// Invariant: at first it points to functions that call FindNextAllocator. That happens in the
-// process's first allocation, before it can have a second thread.
+// Invariant: `next_allocator` starts out pointing to stubs that call FindNextAllocator. That call
+// happens in the process's first allocation, before it can have a second thread.
 extern constinit std::atomic<const Allocator*> next_allocator;
 inline const Allocator& Next() { return *next_allocator.load(std::memory_order_acquire); }
 
-// Returns false when the search itself has called it, by allocating.
+// Looks up the real allocator, once. Returns false if it is called again from within that lookup,
+// which happens when dlsym allocates.
 bool FindNextAllocator();
 
 }  // namespace vmp::malloc_hooks

@@ -1,5 +1,5 @@
-// jemalloc and tcmalloc define new and delete themselves, so hooking malloc is not enough. These
-// are weak, so that a program may still replace them.
+// Hooks for operator new and delete. jemalloc and tcmalloc define those without calling malloc, so
+// hooking malloc is not enough. The hooks are weak, so that a program can still replace them.
 #include <cstdlib>
 #include <new>
 #include <string_view>
@@ -27,8 +27,8 @@ consteval OperatorIndex Find(std::string_view symbol) {
 
 constexpr bool IsForArrays(OperatorIndex index) { return kOperators[vmp::Raw(index)][3] == 'a'; }
 
-// What the standard asks of the operators, for a program that has no others. Each form calls a
-// simpler one, which the program may have replaced.
+// The standard's default operators, for a program in which the hooks find none to forward to. As
+// the standard requires, each form calls a simpler one, which the program may have replaced.
 template <bool kArray>
 struct Standard {
   static void* Allocate(size_t size, size_t alignment) {
@@ -83,8 +83,9 @@ template <OperatorIndex kIndex, typename Function>
   return next != nullptr ? reinterpret_cast<Function*>(next) : standard;
 }
 
-// If the program has its own delete, a block from one of our operators could go unseen through it.
-// So those only forward, and what they get from malloc is counted there.
+// If the program has replaced operator delete, we might never see the free of a block that our
+// operator new had counted. In that case our operators only forward, and the malloc hooks count
+// whatever reaches them.
 bool ProgramHasOwnOperators() {
   void (*volatile in_use)(void*) noexcept = operator delete;
   return in_use != vmp_hooked_delete;

@@ -1,16 +1,18 @@
 #include "vm_profiler/interrupter.h"
 
+#include <algorithm>
 #include <boost/intrusive/list.hpp>
 #include <random>
 
-#include "codemap/internal/process.h"
-#include "vm_profiler/platform/signals.h"
-#include "vm_profiler/sample/interrupted_thread.h"
+#include "vm_profiler/base/locks.h"
+#include "vm_profiler/base/own_work.h"
+#include "vm_profiler/os/signals.h"
+#include "vm_profiler/sources/signal/interrupted_thread.h"
 
 namespace vmp {
 namespace {
 
-using internal::ForkSafeMutex;
+using internal::QuickMutex;
 
 // What an interrupter is doing.
 struct Schedule {
@@ -55,11 +57,12 @@ void HandleSignal(int signal, siginfo_t* info, void* ucontext) {
   errno = hosts_errno;
 }
 
-// What all interrupters share. `mutex` guards the rest, and every Schedule.
-struct Shared {
+// What all interrupters share. Signal handlers belong to the process rather than to any session,
+// so there is one of these. `mutex` guards the rest, and every Schedule.
+struct SignalOwners {
   // Never destroyed, since threads may outlive main.
-  static Shared& Get() {
-    static auto* const instance = new Shared;
+  static SignalOwners& Get() {
+    static auto* const instance = new SignalOwners;
     return *instance;
   }
 
@@ -98,24 +101,29 @@ struct Shared {
     Get().RemoveFromThisThread([](const Registration&) { return true; });
   }
 
-  void RepairChild() {
-    for (Schedule* schedule : schedules) schedule->running = false;
-    for (auto next = registrations.begin(); next != registrations.end();) {
-      Registration& registration = *next;
-      const bool survives = FindOnThisThread([&](const Registration& own) {
-                              return &own == &registration;
-                            }) != nullptr;
-      registration.thread.ResetAfterFork(survives);
-      next = survives ? std::next(next)
-                      : registrations.erase_and_dispose(next, std::default_delete<Registration>());
+  // The other threads' registrations are leaked.
+  void RepairChild(bool was_being_changed) {
+    for (Schedule*& schedule : running_by_signal) {
+      if (schedule != nullptr) std::exchange(schedule, nullptr)->running = false;
+    }
+    if (!was_being_changed) {
+      for (Registration& registration : registrations) registration.thread.DisownSources();
+    }
+    internal::Abandon(registrations);
+    for (Registration* own = this_threads_registrations; own != nullptr;
+         own = own->next_of_thread) {
+      own->thread.ResetAfterFork();
+      internal::Abandon<boost::intrusive::list_base_hook<>>(*own);
+      registrations.push_back(*own);
     }
   }
 
-  std::vector<Schedule*> schedules;
+  std::array<Schedule*, NSIG> running_by_signal{};
   boost::intrusive::list<Registration> registrations;
   std::mt19937 random{static_cast<uint32_t>(internal::MonotonicTime().count())};
   internal::ThreadExitHook exit_hook{OnThreadExit};
-  ForkSafeMutex mutex{ForkSafeMutex::Rank::kInterrupter, [this] { RepairChild(); }};
+  QuickMutex mutex{internal::LockRank::kInterrupter,
+                   [this](bool was_held) { RepairChild(was_held); }};
 };
 
 // Tries the clock on the calling thread, so that Start fails rather than every thread.
@@ -137,25 +145,21 @@ Result<Clock> ChooseClock(const InterruptOptions& options) {
 }  // namespace
 
 struct ThreadInterrupter::State : Schedule {
-  Shared& shared = Shared::Get();
+  SignalOwners& shared = SignalOwners::Get();
 };
 
-ThreadInterrupter::ThreadInterrupter() : state_(std::make_unique<State>()) {
-  const std::lock_guard lock(state_->shared.mutex);
-  state_->shared.schedules.push_back(state_.get());
-}
+ThreadInterrupter::ThreadInterrupter() : state_(std::make_unique<State>()) {}
 
 ThreadInterrupter::~ThreadInterrupter() {
   Stop();
   const std::lock_guard lock(state_->shared.mutex);
-  std::erase(state_->shared.schedules, state_.get());
   for (Registration& registration : state_->shared.registrations) {
     if (registration.owner == state_.get()) registration.owner = nullptr;
   }
 }
 
 Status ThreadInterrupter::RegisterThisThread(InterruptListener& listener) {
-  Shared& shared = state_->shared;
+  SignalOwners& shared = state_->shared;
   const std::lock_guard lock(shared.mutex);
   shared.RemoveFromThisThread([](const Registration& old) { return old.owner == nullptr; });
   if (FindOnThisThread([this](const Registration& old) { return old.owner == state_.get(); }) !=
@@ -202,8 +206,8 @@ Result<Clock> ThreadInterrupter::Start(const InterruptOptions& options) {
   if (chosen.signal == 0) chosen.signal = internal::kDefaultSignal;
 
   const std::lock_guard lock(state_->shared.mutex);
-  for (const Schedule* schedule : state_->shared.schedules) {
-    if (schedule->running &&
+  for (const Schedule* schedule : state_->shared.running_by_signal) {
+    if (schedule != nullptr &&
         (schedule == state_.get() || schedule->options.signal == chosen.signal)) {
       return Error{ErrorCode::kWrongState, "an interrupter is already running on signal " +
                                                std::to_string(schedule->options.signal)};
@@ -215,6 +219,7 @@ Result<Clock> ThreadInterrupter::Start(const InterruptOptions& options) {
   if (!clock.ok()) return clock;
 
   chosen.clock = clock.value();
+  state_->shared.running_by_signal[static_cast<size_t>(chosen.signal)] = state_.get();
   static_cast<Schedule&>(*state_) = {true, chosen, options.clock == Clock::kCpu};
   state_->shared.UpdateAll(*state_);
   return clock;
@@ -223,6 +228,7 @@ Result<Clock> ThreadInterrupter::Start(const InterruptOptions& options) {
 void ThreadInterrupter::Stop() {
   const std::lock_guard lock(state_->shared.mutex);
   state_->running = false;
+  std::ranges::replace(state_->shared.running_by_signal, state_.get(), nullptr);
   state_->shared.UpdateAll(*state_);
 }
 

@@ -5,7 +5,7 @@
 
 namespace vmp::internal {
 
-// Shares out a thread's time among its interrupts. Async-signal-safe.
+// Divides a thread's time among its interrupts, as their weights. Async-signal-safe.
 //
 // The first interrupt comes after a random part of a period, yet weighs a whole one. That way a
 // thread shorter than the period is, on average, charged just what it used.
@@ -22,10 +22,13 @@ class TimeLedger {
   TimeLedger(nanoseconds now, nanoseconds first_period, nanoseconds period)
       : period_(period), charged_until_(now + first_period - period) {}
 
-  // For a timer, whose late signal still comes from the code that used the time.
+  // Charges all of the time since the last interrupt, rounded to whole periods, to this one. That
+  // suits a timer, whose signal may be late but still arrives in the code that used the time.
   Share TakeAll(nanoseconds now) { return {TakeWholePeriods(now + period_ / 2), {}}; }
 
-  // For a source that skips the periods which end in the kernel. Those are not this code's.
+  // Charges at most one period to this interrupt, and returns further whole periods as unseen. That
+  // suits the task clock, which skips the periods that end in the kernel: the interrupted code did
+  // not use that time.
   Share TakeOnePeriod(nanoseconds now) {
     const nanoseconds weight = std::clamp(now - charged_until_, nanoseconds(0), period_);
     charged_until_ += weight;

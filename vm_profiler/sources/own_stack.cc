@@ -1,9 +1,8 @@
-#include "vm_profiler/sample/own_stack.h"
+#include "vm_profiler/sources/own_stack.h"
 
 #include <algorithm>
 
-#include "vm_profiler/interop/jit_listings.h"
-#include "vm_profiler/platform/loader.h"
+#include "vm_profiler/target/local_target.h"
 
 namespace vmp::internal {
 
@@ -17,8 +16,11 @@ namespace vmp::internal {
   context.registers.Set(cpu::kStackPointer, here.sp);
   context.registers.Set(cpu::kFramePointer, here.fp);
   const WalkResult walk = Walk(code, context, stacks, buffer);
-  const std::span<const Frame> all = buffer.first(walk.frame_count);
+  return FromCaller({buffer.first(walk.frame_count), walk.end, walk.complete}, caller, max_depth);
+}
 
+OwnWalk FromCaller(const OwnWalk& walk, Address caller, size_t max_depth) {
+  const std::span<const Frame> all = walk.frames;
   auto first = std::ranges::find(all, caller, &Frame::address);
   if (first == all.end())
     return {{}, walk.end == WalkEnd::kRoot ? WalkEnd::kUnknownCode : walk.end, false};
@@ -29,10 +31,14 @@ namespace vmp::internal {
   return {kept, walk.end, walk.complete};
 }
 
-bool MetNewCode(std::span<const Frame> frames) {
-  return std::ranges::any_of(frames, [](const Frame& frame) {
+bool MayBeNewCode(Address address, Discovery& discovery) {
+  return LocalTarget::IsInLoadedImage(address).value_or(false) || discovery.NoteUnknownCode();
+}
+
+bool MetNewCode(std::span<const Frame> frames, Discovery& discovery) {
+  return std::ranges::any_of(frames, [&discovery](const Frame& frame) {
     return frame.location.region == RegionId::kNone && frame.kind != Frame::Kind::kInterpreted &&
-           (IsInLoadedImage(frame.address) || JitListings::NoteUnknownCode());
+           MayBeNewCode(frame.address, discovery);
   });
 }
 

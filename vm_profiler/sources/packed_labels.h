@@ -10,11 +10,11 @@ namespace vmp::internal {
 
 inline constexpr size_t kMaxPackedLabelsSize = 2048;
 
-// Innermost first, for as many as fit. Keys and values are cut at 255 bytes. Returns the size.
-// Async-signal-safe.
+// Packs as many labels as fit, innermost first. Keys and values are cut at 255 bytes. Those that
+// cannot be read give way to one with the key kBadLabelKey. Returns the size. Async-signal-safe.
 size_t PackLabels(const ThreadStacks& stacks, std::span<char> out);
 
-// Zero bytes may follow the labels.
+// Zero bytes may follow the labels. The bytes may come from another process, and are not trusted.
 Profile::LabelSet UnpackLabels(std::span<const char> packed);
 
 }  // namespace vmp::internal

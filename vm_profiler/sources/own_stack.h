@@ -1,8 +1,9 @@
-// For walks that a thread takes of itself. Both functions are async-signal-safe.
+// For walks that a thread takes of itself. Everything here is async-signal-safe.
 #pragma once
 
 #include <span>
 
+#include "vm_profiler/discover/discovery.h"
 #include "vm_profiler/walk.h"
 
 namespace vmp::internal {
@@ -16,12 +17,15 @@ struct OwnWalk {
   bool complete;
 };
 
-// Keeps up to `max_depth` frames, from the one that has the return address `caller`.
+// Both keep up to `max_depth` frames, from the one that has the return address `caller`.
+OwnWalk FromCaller(const OwnWalk& walk, Address caller, size_t max_depth);
 OwnWalk WalkFromCaller(const CodeMap::Reader& code, const ThreadStacks& stacks, Address caller,
                        std::span<Frame> buffer, size_t max_depth);
 
 // Whether a walk met code that the collector may find if it looks again: a library that has just
 // been loaded, or what a JIT has just listed.
-bool MetNewCode(std::span<const Frame> frames);
+bool MetNewCode(std::span<const Frame> frames, Discovery& discovery);
+// The same, for one address that is in no region.
+bool MayBeNewCode(Address address, Discovery& discovery);
 
 }  // namespace vmp::internal

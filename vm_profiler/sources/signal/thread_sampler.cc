@@ -1,0 +1,76 @@
+#include "vm_profiler/sources/signal/thread_sampler.h"
+
+#include "vm_profiler/sources/own_stack.h"
+#include "vm_profiler/target/local_target.h"
+
+namespace vmp::internal {
+
+ThreadSampler::ThreadSampler(Discovery& discovery, const ThreadStacks& stacks, SampleQueue& queue,
+                             const ProfilerOptions& options)
+    : discovery_(discovery),
+      stacks_(stacks),
+      queue_(queue),
+      weights_are_cpu_time_(options.clock != Clock::kWall),
+      frames_(options.max_depth),
+      copy_buffer_(std::make_unique_for_overwrite<std::array<uint8_t, kLargestStackCopy>>()) {}
+
+nanoseconds ThreadSampler::CpuTimeWithin(nanoseconds weight) {
+  if (weights_are_cpu_time_) return weight;
+  const nanoseconds now = ThisThreadCpuTime();
+  return std::min(weight, now - std::exchange(last_cpu_time_, now));
+}
+
+void ThreadSampler::TakeSample(const Context& context, nanoseconds weight, bool is_kernel_time) {
+  queue_.CountInterrupt();
+  const nanoseconds start = MonotonicTime();
+  if (start < rest_until_) {
+    queue_.CountLostToOverload(weight);
+    return;
+  }
+  const size_t frame_count = WalkAndPush(context, {.time = start,
+                                                   .weight = weight,
+                                                   .cpu_time = CpuTimeWithin(weight),
+                                                   .is_kernel_time = is_kernel_time});
+
+  // Leave the thread as much time as the sample took, or a deep stack at a high rate would stop it.
+  // A walk can seem slow just because the thread was preempted, so the cost is capped by depth.
+  constexpr nanoseconds kSlowestFrame{200};
+  const nanoseconds end = MonotonicTime();
+  rest_until_ = end + std::min(end - start, kSlowestFrame * static_cast<int64_t>(frame_count));
+}
+
+size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
+  SampleRing& ring = queue_.ring();
+  // The reader must outlast the push, so that the names outlast the collector's next pass.
+  const CodeMap::Reader code(discovery_.map());
+  auto [walk, is_suspended] =
+      BeginWalk(code, context, stacks_, frames_, AtNewCode::kSuspend, room_);
+  const bool has_copy =
+      is_suspended && CopyRestOfStack(room_.rest.state, stacks_,
+                                      std::span(*copy_buffer_).first(ring.room_for_copy()), copy_);
+  // A part of the stack would give a part of the walk. So a stack that is too deep to copy is
+  // walked here after all, which reads pending rules the slow way.
+  if (is_suspended && !has_copy)
+    walk = BeginWalk(code, context, stacks_, frames_, AtNewCode::kGoOn, room_).result;
+
+  const Address stopped_at = room_.rest.state.frame.pc();
+  if (has_copy && !room_.rest.is_at_pending_rule)
+    room_.rest.moment.may_be_in_unseen_image =
+        LocalTarget::IsInLoadedImage(stopped_at).value_or(true);
+
+  facts.end = walk.end;
+  facts.complete = walk.complete;
+  const auto frames = std::span(frames_).first(walk.frame_count);
+  if (!ring.Push(facts, frames, &stacks_, has_copy ? &room_.rest : nullptr, &copy_))
+    queue_.CountLostToFullBuffer(facts.weight);
+
+  // The sooner the collector finds new code, the fewer samples need a copy, and the less likely the
+  // code is to be gone by then.
+  const bool met_new_code =
+      has_copy ? room_.rest.is_at_pending_rule || MayBeNewCode(stopped_at, discovery_)
+               : !walk.complete && MetNewCode(frames, discovery_);
+  if (met_new_code || ring.is_half_full()) queue_.WakeCollector();
+  return frames.size();
+}
+
+}  // namespace vmp::internal
