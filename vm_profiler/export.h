@@ -1,4 +1,4 @@
-// Writes profiles. Any thread, but no signal handler.
+// Writes profiles. Any thread may call these functions, but no signal handler may.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace vmp {
 
-// docs/outputs.md describes each.
+// docs/outputs.md describes each format.
 enum class Format : uint8_t {
   kFolded,       // .folded
   kHtml,         // .html
@@ -25,13 +25,14 @@ Result<Format> FormatForPath(std::string_view path);
 
 Status Export(const Profile& profile, Format format, std::ostream& out);
 
-// For a terminal: the heaviest functions by the profile's metric, the share of complete stacks, and
-// losses.
+// Returns a summary for a terminal: the heaviest functions by the profile's metric, the share of
+// complete stacks, and the lost samples.
 std::string Summarize(const Profile& profile);
 
 // Fails if the extension is unknown or the file could not be written. Call it before a long run.
 Status CheckProfilePath(const std::string& path);
-// In the format of the path's extension. The file is replaced whole, or left as it was.
+// Saves the profile in the format that the path's extension names. The file is either replaced
+// whole or left as it was.
 Status SaveProfile(const Profile& profile, const std::string& path);
 
 }  // namespace vmp

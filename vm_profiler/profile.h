@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -15,7 +16,7 @@
 
 namespace vmp {
 namespace internal {
-class Mapping;
+class Image;
 }  // namespace internal
 
 enum class ModuleIndex : uint32_t { kNone = UINT32_MAX };
@@ -36,7 +37,7 @@ struct Profile {
   struct Module {
     std::string path;
     std::vector<uint8_t> build_id;
-    std::shared_ptr<const internal::Mapping> file;  // Kept until its code has been named.
+    std::shared_ptr<const internal::Image> file;  // Kept until its code has been named.
   };
 
   struct Function {
@@ -61,10 +62,13 @@ struct Profile {
     FunctionIndex function{};
     SourcePosition position;
     Tier tier = Tier::kNative;
-    // A frame of depth n was inlined into the one before it, and so into the nth before it.
+    // Zero for a frame that was not inlined. A frame of depth n was inlined into its caller, and
+    // its machine code belongs to the function n frames towards the root.
     uint32_t inline_depth = 0;
     FunctionIndex inlined_into{};  // That outermost function. Unused at depth 0.
     uint64_t address = 0;          // In the module's file. A caller's is in its call. 0 if unknown.
+    // Of the rule by which the walk left it. kNone for an inlined frame, which needs no rule.
+    Provenance provenance = Provenance::kNone;
 
     auto operator<=>(const Frame&) const = default;
   };
@@ -113,7 +117,7 @@ struct Profile {
 
   // A block that was sampled.
   struct Allocation {
-    // What it stands for, when added up with the others.
+    // The bytes that this sample stands for. Summed over samples, they estimate the true total.
     int64_t estimated_bytes() const { return std::llround(static_cast<double>(size) * count); }
 
     AllocationId id{};
@@ -159,6 +163,9 @@ struct Profile {
     std::vector<Marker> markers;          // In the order that they ended.
     uint64_t serial = 0;                  // Tells apart threads that the system gave the same id.
     std::vector<Allocation> allocations;  // In order of time. Any thread may have freed them.
+    // Only in a profile of several processes: the one that it belongs to, and that one's program.
+    int64_t process_id = 0;
+    std::string program;
   };
 
   struct Counter {
@@ -169,6 +176,7 @@ struct Profile {
 
     CounterUnit unit = CounterUnit::kNumber;
     std::vector<Point> points;  // In order of time. The level holds until the next.
+    int64_t process_id = 0;     // Only in a profile of several processes.
   };
 
   const Module& operator[](ModuleIndex index) const { return modules[Raw(index)]; }
@@ -201,6 +209,8 @@ struct Profile {
   uint64_t lost_allocations = 0;     // Samples that there was no memory for.
   std::vector<std::string> types;
   std::vector<Free> earlier_frees;  // Of blocks that are in an earlier snapshot, and not this one.
+  // A sentence for each thing that could not be recorded or named. The summary shows them.
+  std::set<std::string> warnings;
 };
 
 // The samples, allocations and markers that were taken under one value of a label, and all

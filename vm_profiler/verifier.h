@@ -1,6 +1,7 @@
 // Checks the walker, and so a VM's rules, at every instruction that a function executes.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <iosfwd>
@@ -19,16 +20,17 @@ struct VerifyOptions {
   enum class Unwinder : uint8_t {
     kRules,          // Walk.
     kFramePointers,  // The plain chain of frame pointers, for comparison.
+    kRulesOnCopy,    // CopyStack, and then WalkCopy.
   };
 
-  // Null for the process's. Any other needs a NativeModules.
+  // Null stands for the process's code map. Any other map needs a NativeModules.
   const CodeMap* code_map = nullptr;
   Unwinder unwinder = Unwinder::kRules;
   // After this many, the function runs on at full speed.
   uint64_t max_steps = UINT64_MAX;
   // Of a deeper stack, this many frames are checked.
   size_t max_depth = kDefaultMaxDepth;
-  // A further test of each walk by kRules, such as of its script frames. It returns what is wrong,
+  // A further test of each walk by rules, such as of its script frames. It returns what is wrong,
   // in text that lasts until the next call, or nothing. It runs in a signal handler between any two
   // instructions, so it must not call malloc or take a lock.
   std::function<std::string_view(std::span<const Frame>, const WalkResult&)> check_walk;
@@ -72,6 +74,8 @@ struct VerifyReport {
   // All generated code that ran, or is still registered, oldest first.
   std::vector<RegionCoverage> coverage;
   std::string stopped_early;  // Why stepping ended before the function did, if so.
+  // How many frames, over all steps, were left by each kind of rule. Index it by Provenance.
+  std::array<uint64_t, Raw(Provenance::kNone)> frames_by_provenance{};
 };
 
 // Its last line is "exact at X of Y instructions".

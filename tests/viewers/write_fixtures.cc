@@ -24,7 +24,7 @@ class Fixture : public internal::ProfileBuilder {
                   uint64_t address = 0) {
     const ModuleIndex module =
         address != 0 ? AddModule({"/bin/toy", {0xab, 0xcd}}) : ModuleIndex::kNone;
-    return AddStack(caller, AddFrames(frames, tier, module, address));
+    return AddStack(caller, AddFrames(frames, tier, Provenance::kVm, module, address));
   }
 
   void Sample(Profile::Thread& thread, StackIndex stack, int count,

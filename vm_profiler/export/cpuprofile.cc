@@ -1,5 +1,5 @@
-// Chrome DevTools' .cpuprofile. It has one timeline and no weights, so each sample is repeated once
-// for each interval of its weight, and the threads follow one another.
+// Writes Chrome DevTools' .cpuprofile format. It has one timeline and no weights, so each sample is
+// repeated once for each interval of its weight, and the threads follow one another.
 #include <algorithm>
 #include <deque>
 #include <map>
@@ -21,13 +21,14 @@ class CpuProfileWriter {
     nodes_.push_back({NodeId::kRoot, &made_up_.emplace_back(Profile::Function{"(root)"})});
     const auto has_samples = [](const Profile::Thread& thread) { return !thread.samples.empty(); };
     const bool many_threads = std::ranges::count_if(profile.threads, has_samples) > 1;
+    std::map<std::string, NodeId> processes = {{"", NodeId::kRoot}};
     for (const Profile::Thread& thread : profile.threads) {
       if (!has_samples(thread)) continue;
+      const auto [process, is_new] = processes.try_emplace(ProcessOf(thread));
+      if (is_new) process->second = AddMadeUpNode(NodeId::kRoot, process->first);
       const std::string name =
           "(thread " + std::to_string(Raw(thread.id)) + ": " + thread.name + ')';
-      AddSamples(thread, many_threads ? AddNode(NodeId::kRoot,
-                                                made_up_.emplace_back(Profile::Function{name}))
-                                      : NodeId::kRoot);
+      AddSamples(thread, many_threads ? AddMadeUpNode(process->second, name) : process->second);
     }
   }
 
@@ -61,7 +62,8 @@ class CpuProfileWriter {
     int64_t hits = 0;
     std::map<uint32_t, int64_t> hits_by_line;
   };
-  // What is known of a stack in the latest thread that had it.
+  // Caches a stack's node and hit count for the last thread that had that stack. `root` tells which
+  // thread that was.
   struct Seen {
     NodeId root{}, node{};
     int64_t hits = 0;
@@ -76,7 +78,12 @@ class CpuProfileWriter {
     return id;
   }
 
-  // Nodes are large, and so each is visited once for a stack rather than once for a sample.
+  NodeId AddMadeUpNode(NodeId parent, const std::string& name) {
+    return AddNode(parent, made_up_.emplace_back(Profile::Function{name}));
+  }
+
+  // Nodes are large, so visiting one for each sample would be slow. Hits are totalled by stack
+  // first, and then added to each node once.
   void AddSamples(const Profile::Thread& thread, NodeId root) {
     const int64_t interval = std::max<int64_t>(profile_.interval.count(), 1);
     std::vector<StackIndex> sampled;
@@ -137,7 +144,7 @@ class CpuProfileWriter {
 
   const Profile& profile_;
   std::vector<Seen> by_stack_;
-  std::deque<Profile::Function> made_up_;  // For the root and the threads.
+  std::deque<Profile::Function> made_up_;  // For the root, the processes and the threads.
   std::deque<Node> nodes_;
   std::vector<NodeId> samples_;
   Interner<std::string> scripts_;

@@ -7,9 +7,9 @@
 #include <array>
 #include <cctype>
 
-#include "codemap/internal/own_work.h"
+#include "vm_profiler/base/own_work.h"
 #include "vm_profiler/export/formats.h"
-#include "vm_profiler/platform/files.h"
+#include "vm_profiler/os/files.h"
 
 namespace vmp {
 namespace {

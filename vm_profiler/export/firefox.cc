@@ -1,11 +1,11 @@
-// The Firefox Profiler's processed format, which unlike its raw one can show inlined frames.
+// Writes the Firefox Profiler's processed format, which unlike its raw one can show inlined frames.
 #include <algorithm>
 
 #include "vm_profiler/export/firefox_allocations.h"
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
 #include "vm_profiler/export/json.h"
-#include "vm_profiler/native/module.h"
+#include "vm_profiler/images/image.h"
 
 namespace vmp::internal {
 namespace {
@@ -13,7 +13,8 @@ namespace {
 using Kind = Profile::Function::Kind;
 using MaybeIndex = std::optional<size_t>;
 
-// The viewer upgrades old versions. Later ones encode the columns differently, so this stays.
+// There is no need to raise this: the viewer upgrades old versions of the format. Later versions
+// encode the columns differently.
 constexpr int kFormatVersion = 64;
 
 // A function's tiers share a category, since the viewer greys out a node that mixes categories.
@@ -37,7 +38,8 @@ MaybeIndex IndexOf(StackIndex stack) {
   return stack != StackIndex::kNone ? MaybeIndex(Raw(stack)) : std::nullopt;
 }
 
-// The first 16 bytes of the build id as a little-endian GUID, and an age of zero.
+// Returns a module's Breakpad id: the first 16 bytes of its build id as a little-endian GUID,
+// followed by an age of zero.
 std::string BreakpadId(std::vector<uint8_t> id) {
   id.resize(16);
   std::reverse(id.begin(), id.begin() + 4);
@@ -51,14 +53,16 @@ std::string BreakpadId(std::vector<uint8_t> id) {
 class FirefoxWriter {
  public:
   explicit FirefoxWriter(const Profile& profile) : profile_(profile), libraries_(profile.modules) {
-    // Only a frame with a native symbol shows as inlined, and each symbol needs a library.
+    // The viewer shows a frame as inlined only if it has a native symbol, and each symbol needs a
+    // library. This made-up library holds the symbols of generated code.
     libraries_.push_back({"generated code"});
-    // The viewer needs a thread.
+    // The viewer needs at least one thread, so an empty profile gets a placeholder.
     static const std::vector<Profile::Thread> kNoThreads = {{.name = "(no threads)"}};
     threads_ = profile.threads.empty() ? kNoThreads : profile.threads;
-    const auto main =
-        std::ranges::find(threads_, ThreadId{profile.process_id}, &Profile::Thread::id);
-    main_thread_ = main != threads_.end() ? &*main : threads_.data();
+    for (const Profile::Thread& thread : threads_) {
+      const auto main = main_threads_.try_emplace(IdOfProcess(thread), &thread).first;
+      if (Raw(thread.id) == main->first) main->second = &thread;
+    }
   }
 
   std::string Write() && {
@@ -69,7 +73,7 @@ class FirefoxWriter {
       json_.Objects("counters", profile_.counters,
                     [this](const auto& entry) { WriteCounter(entry.first, entry.second); });
       json_.ObjectMember("shared", [this] {
-        // Each of these adds to tables that come after it.
+        // The order matters: writing a table adds entries to the tables that are written after it.
         WriteStacks();
         WriteFrames();
         WriteFunctions();
@@ -84,6 +88,16 @@ class FirefoxWriter {
   }
 
  private:
+  // For a thread or a counter.
+  int64_t IdOfProcess(const auto& part) const {
+    return part.process_id != 0 ? part.process_id : profile_.process_id;
+  }
+
+  const Profile::Thread* MainThreadOf(const auto& part) const {
+    const auto found = main_threads_.find(IdOfProcess(part));
+    return found != main_threads_.end() ? found->second : threads_.data();
+  }
+
   void WriteMeta() {
     json_.Member("preprocessedProfileVersion", kFormatVersion);
     json_.Member("version", 34);
@@ -94,7 +108,7 @@ class FirefoxWriter {
     json_.Member("profilingEndTime", Milliseconds(profile_.duration));
     json_.Member("processType", 0);
     json_.Member("stackwalk", 1);
-    json_.Member("symbolicated", true);  // Or the viewer would ask a symbol server.
+    json_.Member("symbolicated", true);  // Stops the viewer from asking a symbol server.
     json_.Member("sourceCodeIsNotOnSearchfox", true);
     json_.Literal("sampleUnits", R"({"time":"ms","eventDelay":"ms","threadCPUDelta":"ns"})");
     json_.Literal("categories", kCategories);
@@ -111,10 +125,10 @@ class FirefoxWriter {
 
   void WriteThread(const Profile::Thread& thread) {
     json_.Member("name", NameOrAnonymous(thread.name));
-    json_.Member("pid", std::to_string(profile_.process_id));
+    json_.Member("pid", std::to_string(IdOfProcess(thread)));
     json_.Member("tid", thread.id);
-    json_.Member("isMainThread", &thread == main_thread_);
-    json_.Member("processName", profile_.program);
+    json_.Member("isMainThread", &thread == MainThreadOf(thread));
+    json_.Member("processName", thread.process_id != 0 ? thread.program : profile_.program);
     json_.Member("processType", "default");
     for (const char* key : {"processStartupTime", "registerTime"}) json_.Member(key, 0);
     for (const char* key : {"processShutdownTime", "unregisterTime"}) json_.Member(key, nullptr);
@@ -163,7 +177,8 @@ class FirefoxWriter {
     });
   }
 
-  // The viewer wants changes rather than levels, and ignores the first.
+  // The viewer expects a counter's changes rather than its levels. It ignores the first point, so
+  // the list starts with a dummy one.
   void WriteCounter(const std::string& name, const Profile::Counter& counter) {
     std::vector<std::pair<double, double>> changes = {{0, 0}};
     double level = 0;
@@ -175,8 +190,8 @@ class FirefoxWriter {
     const bool is_bytes = counter.unit == CounterUnit::kBytes;
     for (const char* key : {"name", "description"}) json_.Member(key, NameOrAnonymous(name));
     json_.Member("category", "VM");
-    json_.Member("pid", std::to_string(profile_.process_id));
-    json_.Member("mainThreadIndex", main_thread_ - threads_.data());
+    json_.Member("pid", std::to_string(IdOfProcess(*MainThreadOf(counter))));
+    json_.Member("mainThreadIndex", MainThreadOf(counter) - threads_.data());
     json_.Table("samples", changes, [&] {
       json_.Column("time", changes, [](const auto& change) { return change.first; });
       json_.Column("count", changes, [](const auto& change) { return change.second; });
@@ -243,7 +258,8 @@ class FirefoxWriter {
     }
   }
 
-  // A symbol's address is the lowest one seen in it.
+  // Returns the native symbol of a frame. The profile does not say where a function starts, so a
+  // symbol's address is the lowest one that was sampled in it.
   MaybeIndex SymbolOf(const Profile::Frame& frame) {
     if (frame.tier == Tier::kInterpreted || CategoryOf(frame) == Category::kOther)
       return std::nullopt;
@@ -335,7 +351,7 @@ class FirefoxWriter {
   const Profile& profile_;
   std::vector<Profile::Module> libraries_;
   std::span<const Profile::Thread> threads_;
-  const Profile::Thread* main_thread_ = nullptr;
+  std::map<int64_t, const Profile::Thread*> main_threads_;  // By process.
   Json json_;
   Interner<std::string> strings_;
   Interner<std::string> sources_;

@@ -7,8 +7,9 @@ namespace {
 
 using Allocation = Profile::Allocation;
 
-// Only this table has frees, so both heaps go in it. The viewer matches a free to an allocation by
-// its address, within one thread's table. Each block's number stands in for an address.
+// Writes the "nativeAllocations" table. It is the only one that can hold frees, so both heaps go in
+// it. The viewer matches a free to an allocation by address, within one thread's table. The profile
+// has no addresses, so each block gets a serial number instead.
 void WriteAllocationsAndFrees(const Profile::Thread& thread, Json& json) {
   struct Row {
     std::chrono::nanoseconds time;
@@ -19,7 +20,8 @@ void WriteAllocationsAndFrees(const Profile::Thread& thread, Json& json) {
   std::vector<Row> rows;
   size_t address = 0;
   for (const Allocation& block : thread.allocations) {
-    if (block.size == 0) continue;  // The viewer could not tell its free from an allocation.
+    // The viewer tells a free by its negative weight, so it cannot show an empty block.
+    if (block.size == 0) continue;
     rows.push_back({block.time, block.estimated_bytes(), block.stack, ++address});
     if (block.freed_at)
       rows.push_back({*block.freed_at, -block.estimated_bytes(), block.stack, address});

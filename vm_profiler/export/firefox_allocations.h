@@ -4,7 +4,7 @@
 
 namespace vmp::internal {
 
-// The unit of every time in the Firefox Profiler's format.
+// Converts to milliseconds, the unit of times in the Firefox Profiler's format.
 inline double Milliseconds(std::chrono::nanoseconds time) {
   return static_cast<double>(time.count()) / 1e6;
 }

@@ -5,7 +5,8 @@
  * @typedef {{name: string, file: string, line: number, kind: string, inlined: boolean}} Site
  * @typedef {{name: string, isBytes: boolean, isDefault: boolean}} Metric
  * @typedef {{stacks: number[], weights: number[]}} Weights In nanoseconds or bytes.
- * @typedef {{name: string, byMetric: Weights[]}} Thread
+ * @typedef {{name: string, process: string, byMetric: Weights[]}} Thread
+ *     Its process is empty unless the profile is of several.
  * @typedef {object} ProfileData
  * @property {string} program
  * @property {Metric[]} metrics
@@ -26,7 +27,7 @@
  */
 
 const ROOT = -1;
-const TOO_NARROW = -2; // Stands for all of a node's children that are.
+const TOO_NARROW = -2; // Stands for all of a node's children that are too narrow to draw.
 const ROW_HEIGHT = 18;
 const NARROWEST_BOX = 0.5;
 /** @type {Record<string, string>} */
@@ -161,7 +162,8 @@ const withoutScopeAndParameters = (name) => /(?:^|::)(~?\w+)[(<]/.exec(name.slic
 
 /** @returns {void} */
 function rebuild() {
-  const shown = threads.value === 'all' ? profile.threads : [profile.threads[Number(threads.value)]];
+  const shown = profile.threads.filter((thread, i) =>
+    ['all', String(i), `process ${thread.process}`].includes(threads.value));
   tree = new Tree(shown.map((thread) => thread.byMetric[metrics.selectedIndex]), inverted.checked);
   element('#total', HTMLElement).textContent =
     tree.root.total > 0 ? `${asAmount(tree.root.total)} of ${metrics.value}` : 'No samples';
@@ -310,8 +312,17 @@ document.title = `${profile.program}: flame graph`;
 element('#program', HTMLElement).textContent = profile.program;
 for (const {name, isDefault} of profile.metrics) metrics.add(new Option(name, name, isDefault, isDefault));
 metrics.hidden = profile.metrics.length === 1;
+/** @type {Map<string, HTMLElement>} Where the options for each process's threads go. */
+const groups = new Map([['', threads]]);
 profile.threads.forEach((thread, i) => {
-  if (thread.byMetric.some(({stacks}) => stacks.length > 0)) threads.add(new Option(thread.name.slice(0, 100), String(i)));
+  if (thread.byMetric.every(({stacks}) => stacks.length === 0)) return;
+  if (!groups.has(thread.process)) {
+    const group = threads.appendChild(document.createElement('optgroup'));
+    group.label = thread.process;
+    group.append(new Option(`All of ${thread.process}`, `process ${thread.process}`));
+    groups.set(thread.process, group);
+  }
+  groups.get(thread.process)?.append(new Option(thread.name.slice(0, 100), String(i)));
 });
 for (const [kind, color] of Object.entries(COLORS)) {
   const swatch = element('#legend', HTMLElement).appendChild(document.createElement('span'));

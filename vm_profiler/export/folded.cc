@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <map>
+#include <unordered_map>
 
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/text.h"
@@ -8,14 +9,14 @@
 namespace vmp::internal {
 namespace {
 
-// The format has no escapes.
-std::string FoldedLabel(const Profile& profile, const Profile::Frame& frame) {
-  std::string label = FrameLabel(profile, frame);
+// The folded format has no escapes, so this rewrites whatever a reader would misparse.
+std::string FoldedLabel(std::string label) {
   std::ranges::replace(label, ';', ':');
   // flamegraph.pl would take a number at the end for a second count.
   const size_t before_number = label.find_last_not_of("0123456789.");
   if (before_number != std::string::npos && label[before_number] == ' ') label[before_number] = '_';
-  // Readers take a file that starts like this for JSON, and a line like this for a comment.
+  // Readers take a file that starts with '{' for JSON, and a line that starts with '#' for a
+  // comment. A leading space is guarded too.
   if (label[0] == '{' || label[0] == '#' || label[0] == ' ') label.insert(0, 1, '_');
   return label;
 }
@@ -25,18 +26,26 @@ std::string FoldedLabel(const Profile& profile, const Profile::Frame& frame) {
 std::string ToFolded(const Profile& profile) {
   std::vector<std::string> labels;
   labels.reserve(profile.frames.size());
-  for (const Profile::Frame& frame : profile.frames) labels.push_back(FoldedLabel(profile, frame));
+  for (const Profile::Frame& frame : profile.frames)
+    labels.push_back(FoldedLabel(FrameLabel(profile, frame)));
 
-  // Stacks that differ only in their lines become one.
+  // In a profile of several processes, each stack begins with its process.
+  std::map<std::string, std::unordered_map<StackIndex, int64_t>> by_process;
+  for (const Profile::Thread& thread : profile.threads) {
+    auto& weights = by_process[thread.process_id != 0 ? FoldedLabel(ProcessOf(thread)) : ""];
+    ForEachWeight(thread, profile.metric,
+                  [&weights](StackIndex stack, int64_t weight) { weights[stack] += weight; });
+  }
+
+  // The format has no line numbers, so stacks that differ only in those are merged.
   std::map<std::string, int64_t> lines;
-  const std::vector<int64_t> weights = WeightsByStack(profile, profile.metric);
-  for (size_t stack = 0; stack < weights.size(); ++stack) {
-    if (weights[stack] == 0) continue;
-    std::string line;
-    for (const FrameIndex frame : profile.FramesOf(static_cast<StackIndex>(stack))) {
-      line.append(line.empty() ? "" : ";").append(labels[Raw(frame)]);
+  for (const auto& [process, weights] : by_process) {
+    for (const auto& [stack, weight] : weights) {
+      std::string line = process;
+      for (const FrameIndex frame : profile.FramesOf(stack))
+        line.append(line.empty() ? "" : ";").append(labels[Raw(frame)]);
+      lines[std::move(line)] += weight;
     }
-    lines[std::move(line)] += weights[stack];
   }
 
   std::string out;

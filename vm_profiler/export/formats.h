@@ -1,4 +1,4 @@
-// Each returns the contents of a file, before any compression.
+// Each of these functions returns the contents of a file in its format, before any compression.
 #pragma once
 
 #include <string>

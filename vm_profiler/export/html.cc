@@ -1,5 +1,5 @@
-// A page with the profile, flame_graph.html and flame_graph.js in it. The script's ProfileData
-// type describes the JSON.
+// Writes a self-contained page from flame_graph.html, flame_graph.js and the profile as JSON. The
+// script's ProfileData type describes the JSON.
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
 #include "vm_profiler/export/json.h"
@@ -7,7 +7,7 @@
 
 namespace vmp::internal {
 
-// From the build, which wraps each file in a string literal.
+// The build generates these, by wrapping each file in a string literal.
 extern const char kFlameGraphHtml[];  // NOLINT(modernize-avoid-c-arrays)
 extern const char kFlameGraphJs[];    // NOLINT(modernize-avoid-c-arrays)
 
@@ -72,6 +72,7 @@ std::string ProfileData(const Profile& profile) {
     json.Objects("threads", profile.threads, [&](const Profile::Thread& thread) {
       json.Member("name",
                   NameOrAnonymous(thread.name) + " (" + std::to_string(Raw(thread.id)) + ')');
+      json.Member("process", ProcessOf(thread));
       json.Objects("byMetric", metrics, [&](const ShownMetric& shown) {
         std::map<StackIndex, int64_t> weights;
         ForEachWeight(thread, shown.metric,
@@ -89,7 +90,7 @@ std::string ProfileData(const Profile& profile) {
 std::string ToHtml(const Profile& profile) {
   std::string page = kFlameGraphHtml;
   page += R"(<script type="application/json" id="profile">)";
-  // With no '<' left, no name can end the element.
+  // Escape every '<', so that a name that contains "</script>" cannot end the element.
   for (const char byte : ProfileData(profile)) {
     if (byte == '<') {
       page += "\\u003c";

@@ -13,8 +13,8 @@
 
 namespace vmp::internal {
 
-// Writes JSON through RapidJSON, choosing the form by the value's type. A function with no
-// parameters is called to write the value itself.
+// Writes JSON through RapidJSON, choosing the JSON type from the value's C++ type. If a value is a
+// function with no parameters, it is called, and must write the JSON value itself.
 class Json {
  public:
   std::string Finish() const { return {buffer_.GetString(), buffer_.GetSize()}; }
@@ -32,7 +32,7 @@ class Json {
   void ObjectMember(const char* key, const std::invocable auto& write_members) {
     Member(key, [&] { Object(write_members); });
   }
-  // An array of what `project` gives for each item.
+  // Writes an array that holds the result of `project` for each item.
   void Column(const char* key, const auto& items, const auto& project) {
     Member(key,
            [&] { Array(items, [&](const auto& item) { Write(std::invoke(project, item)); }); });
@@ -40,19 +40,19 @@ class Json {
   void ConstantColumn(const char* key, const auto& items, const auto& value) {
     Column(key, items, [&value](const auto&) { return value; });
   }
-  // An array with an object for each item.
+  // Writes an array that holds an object for each item.
   void Objects(const char* key, const auto& items, const auto& write_members) {
     Member(key,
            [&] { Array(items, [&](const auto& item) { Object([&] { write_members(item); }); }); });
   }
-  // An object of equally long columns, and their length.
+  // Writes an object of equally long columns, and their length.
   void Table(const char* key, const auto& rows, const std::invocable auto& write_columns) {
     ObjectMember(key, [&] {
       write_columns();
       Member("length", rows.size());
     });
   }
-  // For a constant that is easier to read as JSON.
+  // Writes `json` verbatim. This suits a constant that is easier to read as JSON text.
   void Literal(const char* key, std::string_view json) {
     writer_.Key(key);
     writer_.RawValue(json.data(), json.size(), rapidjson::kObjectType);

@@ -1,4 +1,4 @@
-// pprof's profile.proto.
+// Writes pprof's format, which profile.proto in the pprof project defines.
 #include <algorithm>
 #include <protozero/pbf_builder.hpp>
 
@@ -6,7 +6,7 @@
 #include "vm_profiler/export/interner.h"
 #include "vm_profiler/export/text.h"
 #include "vm_profiler/export/weights.h"
-#include "vm_profiler/native/module.h"
+#include "vm_profiler/images/image.h"
 
 namespace vmp::internal {
 namespace {
@@ -47,10 +47,11 @@ enum class LocationField : Tag { kId = 1, kMappingId, kAddress, kLine };
 enum class LineField : Tag { kFunctionId = 1, kLine, kColumn };
 enum class FunctionField : Tag { kId = 1, kName, kSystemName, kFile, kStartLine };
 
-// Addresses are in each module's file, so each module is given a made-up range of its own.
+// A frame's address is relative to its module's file, so the addresses of different modules can
+// collide. Each module is therefore given a made-up range of this size.
 constexpr uint64_t kMappingSize = uint64_t{1} << 40;
 
-// Ids start at 1.
+// pprof's ids start at 1, whereas the profile's indexes start at 0.
 uint64_t IdOf(auto index) { return uint64_t{Raw(index)} + 1; }
 
 class PprofWriter {
@@ -70,7 +71,7 @@ class PprofWriter {
       WriteLocation(i + 1, locations_.values()[i]);
     for (size_t i = 0; i < profile_.functions.size(); ++i)
       WriteFunction(static_cast<FunctionIndex>(i));
-    // The program's own mapping must come first.
+    // pprof takes the first mapping for the main program, so write that one first.
     for (const bool is_program : {true, false}) {
       for (size_t i = 0; i < profile_.modules.size(); ++i) {
         if ((FileName(profile_.modules[i].path) == profile_.program) == is_program)
@@ -114,10 +115,10 @@ class PprofWriter {
                     String(profile_.metric == Metric::kTime && has_time() ? time : bytes));
   }
 
-  // Each pair is a count and an amount.
+  // The values of one pprof sample, as pairs of a count and an amount.
   struct Values {
     std::array<int64_t, 2> time{};
-    std::array<int64_t, 4> heap{};  // Allocated, then live.
+    std::array<int64_t, 4> heap{};  // The allocated pair, then the live pair.
   };
 
   void WriteSamples(const Profile::Thread& thread) {
@@ -159,7 +160,7 @@ class PprofWriter {
     }
   }
 
-  // The embedder's labels win over ours.
+  // If the embedder uses one of our label keys, its value wins, since emplace does not overwrite.
   void WriteSample(const Profile::Thread& thread, StackIndex stack, Profile::LabelSet labels,
                    const Values& values) {
     pbf_builder<SampleField> message(out_, ProfileField::kSample);
@@ -170,6 +171,10 @@ class PprofWriter {
     if (has_heap()) std::ranges::copy(values.heap, std::back_inserter(row));
     message.add_packed_int64(SampleField::kValues, row.begin(), row.end());
 
+    if (thread.process_id != 0) {
+      labels.emplace("process", NameOrAnonymous(thread.program));
+      labels.emplace("process_id", std::to_string(thread.process_id));
+    }
     labels.emplace("thread", NameOrAnonymous(thread.name));
     labels.emplace("thread_id", std::to_string(Raw(thread.id)));
     const Profile::Frame& leaf = profile_[profile_[stack].frame];
@@ -182,7 +187,8 @@ class PprofWriter {
     }
   }
 
-  // Leaf first. One location holds a frame and all that is inlined into it, innermost first.
+  // Returns a stack's location ids, leaf first. One location holds a frame and all that is inlined
+  // into it, innermost first.
   std::vector<uint64_t> LocationIds(StackIndex stack) {
     std::vector<uint64_t> ids;
     while (stack != StackIndex::kNone) {
@@ -219,7 +225,7 @@ class PprofWriter {
     }
   }
 
-  // With no system name, pprof leaves the name as it is.
+  // The system name is left out, so that pprof does not demangle or shorten the name.
   void WriteFunction(FunctionIndex index) {
     pbf_builder<FunctionField> message(out_, ProfileField::kFunction);
     message.add_uint64(FunctionField::kId, IdOf(index));
@@ -235,7 +241,7 @@ class PprofWriter {
     message.add_uint64(MappingField::kLimit, (IdOf(index) + 1) * kMappingSize);
     message.add_uint64(MappingField::kFile, String(profile_[index].path));
     message.add_uint64(MappingField::kBuildId, String(HexDigits(profile_[index].build_id)));
-    // Or pprof would open the file and name its code again.
+    // Mark the mapping as symbolized. Otherwise pprof would open the file and name its code again.
     using enum MappingField;
     for (const MappingField flag : {kHasFunctions, kHasFiles, kHasLines, kHasInlineFrames})
       message.add_bool(flag, true);
@@ -246,7 +252,8 @@ class PprofWriter {
   pbf_builder<ProfileField> out_{bytes_};
   Interner<std::string> strings_;
   Interner<std::vector<FrameIndex>> locations_;
-  // The id of the location on top of each stack, or 0, and the stack beneath that location.
+  // For each stack, caches the id of its leaf location (0 until known) and the stack beneath that
+  // location.
   std::vector<std::pair<uint64_t, StackIndex>> location_of_stack_{profile_.stacks.size()};
 };
 

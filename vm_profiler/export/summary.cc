@@ -4,11 +4,13 @@
 #include <numeric>
 #include <sstream>
 
-#include "codemap/internal/own_work.h"
+#include "vm_profiler/base/own_work.h"
 #include "vm_profiler/export.h"
 #include "vm_profiler/export/text.h"
+#include "vm_profiler/export/warnings.h"
 #include "vm_profiler/export/weights.h"
-#include "vm_profiler/native/module.h"
+#include "vm_profiler/images/image.h"
+#include "vm_profiler/profile/provenance.h"
 
 namespace vmp {
 namespace {
@@ -48,7 +50,13 @@ class Summary {
         total_(std::reduce(weights_.begin(), weights_.end())) {
     out_.imbue(std::locale::classic());
     out_ << std::fixed << std::setprecision(1);
-    for (const Profile::Thread& thread : profile.threads) CountWalks(thread);
+    for (const Profile::Thread& thread : profile.threads) {
+      CountWalks(thread);
+      if (thread.process_id == 0) continue;
+      int64_t& total = by_process_[internal::ProcessOf(thread)];
+      internal::ForEachWeight(thread, profile.metric,
+                              [&total](StackIndex, int64_t weight) { total += weight; });
+    }
   }
 
   std::string Write() && {
@@ -57,10 +65,13 @@ class Summary {
     if (total_ > 0) {
       WriteHottestFunctions();
       shows_time() ? WriteGroups("tier", TimeByTier()) : WriteGroups("type", BytesByType());
+      if (by_process_.size() > 1) WriteGroups("process", by_process_);
     }
     out_ << '\n';
     WriteCompleteness();
+    out_ << internal::ProvenanceLine(internal::CountFrames(profile_, walks_by_stack_));
     WriteLosses();
+    out_ << internal::UnnamedFunctionsLine(profile_) << internal::WarningLines(profile_);
     return out_.str();
   }
 
@@ -72,17 +83,22 @@ class Summary {
     return std::string((shows_time() ? 17 : 19) - heading.size(), ' ') + heading;
   }
 
+  void CountWalk(StackIndex stack) {
+    ++walks_;
+    if (stack != StackIndex::kNone) ++walks_by_stack_[Raw(stack)];
+  }
+
   void CountWalks(const Profile::Thread& thread) {
     if (shows_time()) {
       for (const Profile::Sample& sample : thread.samples) {
-        if (sample.quality != Quality::kNoStack) ++walks_;
+        if (sample.quality != Quality::kNoStack) CountWalk(sample.stack);
         if (sample.quality != Quality::kIncomplete) continue;
         ++incomplete_[sample.end == WalkEnd::kRoot ? "gap or guess" : ToString(sample.end)];
       }
     }
     for (const Profile::Allocation& block : thread.allocations) {
       if (!internal::CountsTowards(block, profile_.metric)) continue;
-      ++walks_;
+      CountWalk(block.stack);
       if (!block.complete) ++incomplete_["marked incomplete"];
     }
   }
@@ -93,9 +109,12 @@ class Summary {
       return;
     }
     const size_t threads = profile_.threads.size();
-    out_ << walks_ << " samples over " << static_cast<double>(total_) / 1e6 << " ms of "
+    out_ << walks_ << (walks_ == 1 ? " sample" : " samples") << " over "
+         << static_cast<double>(total_) / 1e6 << " ms of "
          << (profile_.clock == Clock::kWall ? "wall" : "CPU") << " time in " << threads
-         << (threads == 1 ? " thread (" : " threads (") << ToString(profile_.clock) << ", "
+         << (threads == 1 ? " thread" : " threads");
+    if (by_process_.size() > 1) out_ << " of " << by_process_.size() << " processes";
+    out_ << " (" << ToString(profile_.clock) << ", "
          << std::chrono::seconds(1) / std::max(profile_.interval, std::chrono::nanoseconds(1))
          << " Hz)\n";
     if (threads == 0) out_ << "No thread was registered: call RegisterThisThread on each one.\n";
@@ -129,9 +148,9 @@ class Summary {
     std::vector<Row> rows(profile_.functions.size());
     for (size_t stack = 0; stack < weights_.size(); ++stack) {
       if (weights_[stack] == 0) continue;
-      rows[Raw(LeafOf(stack).function)].self += weights_[stack];
-      rows[Raw(LeafOf(stack).function)].self_by_line[LeafOf(stack).position.line] +=
-          weights_[stack];
+      const Profile::Frame& charged = FrameToCharge(stack);
+      rows[Raw(charged.function)].self += weights_[stack];
+      rows[Raw(charged.function)].self_by_line[charged.position.line] += weights_[stack];
       for (const FrameIndex frame : profile_.FramesOf(static_cast<StackIndex>(stack))) {
         Row& row = rows[Raw(profile_[frame].function)];
         row.function = &profile_[profile_[frame].function];
@@ -170,7 +189,7 @@ class Summary {
     Groups by_tier;
     for (size_t stack = 0; stack < weights_.size(); ++stack) {
       if (weights_[stack] == 0) continue;
-      const Profile::Frame& leaf = LeafOf(stack);
+      const Profile::Frame& leaf = profile_[profile_.stacks[stack].frame];
       const Profile::Function& function = profile_[leaf.function];
       by_tier[function.kind == Kind::kNote ? function.name : std::string(ToString(leaf.tier))] +=
           weights_[stack];
@@ -192,7 +211,12 @@ class Summary {
   void WriteGroups(std::string_view title, const Groups& groups) {
     std::vector<std::pair<std::string, int64_t>> rows(groups.begin(), groups.end());
     std::ranges::stable_sort(rows, std::greater(), [](const auto& row) { return row.second; });
-    rows.resize(std::min(rows.size(), kRowsShown));
+    if (rows.size() > kRowsShown) {
+      int64_t rest = 0;
+      for (const auto& [name, weight] : std::span(rows).subspan(kRowsShown)) rest += weight;
+      rows[kRowsShown] = {"(" + std::to_string(rows.size() - kRowsShown) + " more)", rest};
+      rows.resize(kRowsShown + 1);
+    }
     out_ << '\n' << Heading("self") << "  " << title << '\n';
     for (const auto& [name, weight] : rows) {
       WriteWeight(weight);
@@ -240,14 +264,16 @@ class Summary {
     out_ << std::setw(6) << 100 * static_cast<double>(weight) / static_cast<double>(total_) << '%';
   }
 
-  // Memory is charged to whoever used a container, rather than to the C++ library's allocator.
-  const Profile::Frame& LeafOf(size_t stack) const {
-    const auto is_in_library = [this](const Profile::Stack& node) {
-      return profile_[profile_[node.frame].function].file.find("/include/c++/") !=
-             std::string::npos;
+  // Memory is charged to whoever used a container, rather than to the C++ library's allocator. Time
+  // in the kernel is charged to the function that entered it.
+  const Profile::Frame& FrameToCharge(size_t stack) const {
+    const auto passes_it_on = [this](const Profile::Function& function) {
+      return shows_time() ? function.kind == Kind::kNote && function.name == "[kernel]"
+                          : function.file.find("/include/c++/") != std::string::npos;
     };
     Profile::Stack node = profile_.stacks[stack];
-    while (!shows_time() && node.caller != StackIndex::kNone && is_in_library(node))
+    while (node.caller != StackIndex::kNone &&
+           passes_it_on(profile_[profile_[node.frame].function]))
       node = profile_[node.caller];
     return profile_[node.frame];
   }
@@ -256,7 +282,9 @@ class Summary {
   std::vector<int64_t> weights_;
   int64_t total_;
   uint64_t walks_ = 0;
+  std::vector<uint64_t> walks_by_stack_ = std::vector<uint64_t>(profile_.stacks.size());
   std::map<std::string_view, uint64_t> incomplete_;
+  Groups by_process_;  // Empty unless the profile is of several.
   std::ostringstream out_;
 };
 

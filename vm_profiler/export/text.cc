@@ -3,6 +3,8 @@
 #include <boost/locale/utf.hpp>
 #include <utility>
 
+#include "vm_profiler/profile/profile_merger.h"
+
 namespace vmp::internal {
 
 std::string ValidUtf8(std::string_view text) {
@@ -40,6 +42,10 @@ std::string FrameLabel(const Profile& profile, const Profile::Frame& frame) {
   return label.append(" [")
       .append(frame.inline_depth > 0 ? "inlined" : ToString(frame.tier))
       .append("]");
+}
+
+std::string ProcessOf(const Profile::Thread& thread) {
+  return thread.process_id != 0 ? ProcessLabel(OneLineName(thread.program), thread.process_id) : "";
 }
 
 const std::string& FileOrModuleOf(const Profile& profile, const Profile::Function& function) {

@@ -10,22 +10,27 @@ namespace vmp::internal {
 // Replaces each byte that is not part of valid UTF-8 with U+FFFD.
 std::string ValidUtf8(std::string_view text);
 
-// For viewers that would show an empty name as nothing at all.
+// Returns "(anonymous)" for an empty name, which viewers would otherwise show as nothing at all.
 std::string NameOrAnonymous(std::string_view name);
 
-// A name fit for one line of text: valid UTF-8, not empty, and with spaces for control characters.
+// Makes a name fit for one line of text: valid UTF-8, not empty, and with spaces in place of
+// control characters.
 std::string OneLineName(std::string_view name);
 
-// The name, and for generated and interpreted code the tier: "fib [baseline]".
+// Returns the frame's name. An inlined, generated or interpreted frame also gets a suffix, as in
+// "fib [inlined]" or "fib [baseline]".
 std::string FrameLabel(const Profile& profile, const Profile::Frame& frame);
 
-// The function's source file, or failing that its module's path.
+// Returns a name for the thread's process, or nothing unless the profile is of several.
+std::string ProcessOf(const Profile::Thread& thread);
+
+// Returns the function's source file, or failing that its module's path.
 const std::string& FileOrModuleOf(const Profile& profile, const Profile::Function& function);
 
-// Such as "00ff".
+// Returns two hexadecimal digits for each byte, such as "00ff".
 std::string HexDigits(std::span<const uint8_t> bytes);
 
-// The type of a managed object, or "(native)".
+// Returns the type of a managed object, or "(native)" for a block from malloc.
 std::string TypeName(const Profile& profile, const Profile::Allocation& block);
 
 }  // namespace vmp::internal

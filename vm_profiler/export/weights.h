@@ -23,7 +23,7 @@ void ForEachWeight(const Profile::Thread& thread, Profile::Metric metric, const 
   }
 }
 
-// Each stack's own weight, by StackIndex, over all threads.
+// Returns each stack's self weight, summed over all threads and indexed by StackIndex.
 inline std::vector<int64_t> WeightsByStack(const Profile& profile, Profile::Metric metric) {
   std::vector<int64_t> weights(profile.stacks.size());
   for (const Profile::Thread& thread : profile.threads) {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "codemap/internal/own_work.h"
+#include "vm_profiler/base/own_work.h"
 #include "vm_profiler/profile/profile_merger.h"
 
 namespace vmp {

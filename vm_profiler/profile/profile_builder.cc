@@ -1,5 +1,7 @@
 #include "vm_profiler/profile/profile_builder.h"
 
+#include "vm_profiler/images/image.h"
+
 namespace vmp::internal {
 namespace {
 
@@ -26,8 +28,13 @@ Kind KindOf(Tier tier) {
 
 }  // namespace
 
+ModuleKey KeyOf(const Profile::Module& module) {
+  const bool needs_fingerprint = module.build_id.empty() && module.file != nullptr;
+  return {module.path, module.build_id, needs_fingerprint ? module.file->file().fingerprint() : 0};
+}
+
 ModuleIndex ProfileBuilder::AddModule(const Profile::Module& module) {
-  return Intern(modules_, {module.path, module.build_id}, profile_.modules, module);
+  return Intern(modules_, KeyOf(module), profile_.modules, module);
 }
 
 FunctionIndex ProfileBuilder::AddFunction(const Profile::Function& function) {
@@ -39,7 +46,8 @@ FrameIndex ProfileBuilder::AddFrame(const Profile::Frame& frame) {
 }
 
 std::vector<FrameIndex> ProfileBuilder::AddFrames(std::span<const SourceFrame> frames, Tier tier,
-                                                  ModuleIndex module, uint64_t address) {
+                                                  Provenance provenance, ModuleIndex module,
+                                                  uint64_t address) {
   std::vector<FrameIndex> indexes;
   indexes.reserve(frames.size());
   FunctionIndex outermost{};
@@ -47,15 +55,17 @@ std::vector<FrameIndex> ProfileBuilder::AddFrames(std::span<const SourceFrame> f
     const FunctionIndex function =
         AddFunction({source.name, source.file, source.line, KindOf(tier), module});
     const auto depth = static_cast<uint32_t>(indexes.size());
-    indexes.push_back(AddFrame({function, position, tier, depth, outermost, address}));
+    indexes.push_back(AddFrame({function, position, tier, depth, outermost, address,
+                                depth == 0 ? provenance : Provenance::kNone}));
     if (depth == 0) outermost = function;
   }
   return indexes;
 }
 
-FrameIndex ProfileBuilder::AddNote(std::string_view text) {
-  return AddFrame(
-      {AddFunction({.name = std::string("[").append(text).append("]"), .kind = Kind::kNote})});
+FrameIndex ProfileBuilder::AddNote(std::string_view text, Provenance provenance) {
+  const FunctionIndex note =
+      AddFunction({.name = std::string("[").append(text).append("]"), .kind = Kind::kNote});
+  return AddFrame({.function = note, .provenance = provenance});
 }
 
 StackIndex ProfileBuilder::AddStack(StackIndex caller, FrameIndex frame) {

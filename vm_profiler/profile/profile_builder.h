@@ -8,24 +8,37 @@
 
 namespace vmp::internal {
 
+// The note that stands for time in the kernel, as a leaf or by itself.
+inline constexpr std::string_view kKernelNote = "kernel";
+// The label that stands for those whose records or text were gone when the sample was taken.
+inline constexpr std::string_view kBadLabelKey = "[bad label]";
+inline constexpr std::string_view kBadLabelValue = "freed or overwritten";
+
+// Tells one build of a module from another. With no build id, it takes the file's fingerprint.
+using ModuleKey = std::tuple<std::string, std::vector<uint8_t>, uint64_t>;
+ModuleKey KeyOf(const Profile::Module& module);
+
 // Adds to a profile's tables, keeping one entry for each distinct thing.
 class ProfileBuilder {
  public:
   Profile& profile() { return profile_; }
+  const Profile& profile() const { return profile_; }
 
   ModuleIndex AddModule(const Profile::Module& module);
   FunctionIndex AddFunction(const Profile::Function& function);
   FrameIndex AddFrame(const Profile::Frame& frame);
-  // The frames of one place in the code, outermost first, with the rest inlined into that.
+  // Adds the frames of one place in the code: the outermost, which gets the provenance, and then
+  // those that were inlined into it.
   std::vector<FrameIndex> AddFrames(std::span<const SourceFrame> frames, Tier tier,
-                                    ModuleIndex module = ModuleIndex::kNone, uint64_t address = 0);
+                                    Provenance provenance, ModuleIndex module = ModuleIndex::kNone,
+                                    uint64_t address = 0);
   // A frame named "[`text`]".
-  FrameIndex AddNote(std::string_view text);
+  FrameIndex AddNote(std::string_view text, Provenance provenance = Provenance::kNone);
   StackIndex AddStack(StackIndex caller, FrameIndex frame);
   StackIndex AddStack(StackIndex caller, std::span<const FrameIndex> frames);
   LabelSetIndex AddLabelSet(const Profile::LabelSet& labels);
   TypeIndex AddType(const std::string& name);
-  // Good until the next call. With no name, the thread keeps the one that it has.
+  // The reference is good until the next call. With no name, the thread keeps the one that it has.
   Profile::Thread& AddThread(ThreadId id, uint64_t serial, std::optional<std::string_view> name);
 
   // For one of this profile's threads. A block that is here already, and live, is only updated.
@@ -35,7 +48,7 @@ class ProfileBuilder {
 
  private:
   Profile profile_;
-  std::map<std::pair<std::string, std::vector<uint8_t>>, ModuleIndex> modules_;
+  std::map<ModuleKey, ModuleIndex> modules_;
   std::map<Profile::Function, FunctionIndex> functions_;
   std::map<Profile::Frame, FrameIndex> frames_;
   std::unordered_map<uint64_t, StackIndex> stacks_;

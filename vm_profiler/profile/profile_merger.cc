@@ -42,7 +42,9 @@ class StackCopier {
     }
     const Profile::Stack& interpreter = from_[node.caller];
     const FunctionIndex function = to_.profile()[CopyFrame(interpreter.frame)[0]].function;
-    return to_.AddStack(CopyOf(interpreter.caller), to_.AddFrame({function}));
+    return to_.AddStack(
+        CopyOf(interpreter.caller),
+        to_.AddFrame({.function = function, .provenance = from_[interpreter.frame].provenance}));
   }
 
   bool NeedsName(const Profile::Frame& frame) const {
@@ -55,10 +57,11 @@ class StackCopier {
     Profile::Frame frame = from_[index];
     if (NeedsName(frame)) {
       const ModuleIndex module = from_[frame.function].module;
-      const auto& [path, build_id, file] = from_[module];
-      Symbolizer& symbols = symbolizers_->try_emplace({path, build_id}, path, file).first->second;
-      copies = to_.AddFrames(symbols.Describe(frame.address), Tier::kNative, CopyModule(module),
-                             frame.address);
+      std::unique_ptr<Symbols>& symbols = (*symbolizers_)[KeyOf(from_[module])];
+      if (symbols == nullptr) symbols = OpenSymbols(from_[module].path, from_[module].file);
+      copies = to_.AddFrames(symbols->Describe(frame.address), Tier::kNative, frame.provenance,
+                             CopyModule(module), frame.address);
+      to_.profile().warnings.insert(symbols->problems().begin(), symbols->problems().end());
     } else {
       frame.function = CopyFunction(frame.function);
       if (frame.inline_depth > 0) frame.inlined_into = CopyFunction(frame.inlined_into);
@@ -109,6 +112,8 @@ class EventCopier {
       return;
     }
     Profile::Thread& copy = to_.AddThread(thread.id, thread.serial, thread.name);
+    copy.process_id = thread.process_id;
+    copy.program = thread.program;
     copy.counts += thread.counts;
     if (!thread.failure.empty()) copy.failure = thread.failure;
     for (Profile::Sample sample : thread.samples) {
@@ -150,6 +155,7 @@ class EventCopier {
   void CopyCounter(const std::string& name, const Profile::Counter& counter) {
     Profile::Counter& copy = to_.profile().counters[name];
     copy.unit = counter.unit;
+    copy.process_id = counter.process_id;
     for (const auto& [time, value] : counter.points) {
       // Of the levels from before the start, only the last matters.
       if (!copy.points.empty() && copy.points.back().time >= Shifted(time)) {
@@ -193,6 +199,8 @@ class EventCopier {
   std::vector<std::optional<LabelSetIndex>> label_sets_{from_.label_sets.size()};
 };
 
+}  // namespace
+
 void CopySettings(const Profile& from, Profile& to) {
   to.program = from.program;
   to.process_id = from.process_id;
@@ -202,8 +210,6 @@ void CopySettings(const Profile& from, Profile& to) {
   if (from.allocation_interval != 0) to.allocation_interval = from.allocation_interval;
 }
 
-}  // namespace
-
 void ProfileMerger::Add(const Profile& profile, const Options& options) {
   Profile& merged = builder_.profile();
   if (std::exchange(empty_, false)) {
@@ -211,6 +217,7 @@ void ProfileMerger::Add(const Profile& profile, const Options& options) {
   }
   CopySettings(profile, merged);
   merged.lost_allocations += profile.lost_allocations;
+  merged.warnings.insert(profile.warnings.begin(), profile.warnings.end());
   merged.duration =
       std::max(merged.duration, profile.start_time + profile.duration - merged.start_time);
 
@@ -218,6 +225,44 @@ void ProfileMerger::Add(const Profile& profile, const Options& options) {
   for (const Profile::Thread& thread : profile.threads) copier.CopyThread(thread);
   for (const auto& [name, counter] : profile.counters) copier.CopyCounter(name, counter);
   for (const Profile::Free free : profile.earlier_frees) copier.CopyFree(free);
+}
+
+Profile JoinProcesses(std::vector<Profile> processes) {
+  ProfileMerger merger;
+  // A merge starts when its first profile does.
+  merger.Add(
+      {.start_time = std::ranges::min_element(processes, {}, &Profile::start_time)->start_time});
+  uint64_t thread_count = 0;
+  uint64_t block_count = 0;
+  for (Profile& process : processes) {
+    for (Profile::Thread& thread : process.threads) {
+      thread.process_id = process.process_id;
+      thread.program = process.program;
+      // These numbers are unique only within a process.
+      thread.serial = ++thread_count;
+      for (Profile::Allocation& block : thread.allocations) block.id = AllocationId{++block_count};
+    }
+    process.earlier_frees.clear();
+    for (auto& [name, counter] : std::exchange(process.counters, {})) {
+      counter.process_id = process.process_id;
+      process.counters[name + " in " + ProcessLabel(process.program, process.process_id)] =
+          std::move(counter);
+    }
+    merger.Add(process);
+  }
+  return std::move(merger).Finish();
+}
+
+std::string ProcessLabel(std::string_view program, int64_t process_id) {
+  return std::string(program) + " (pid " + std::to_string(process_id) + ')';
+}
+
+void NameNativeCode(std::span<Profile> profiles, Symbolizers& symbolizers) {
+  for (Profile& profile : profiles) {
+    ProfileMerger namer;
+    namer.Add(profile, {.symbolizers = &symbolizers});
+    profile = std::move(namer).Finish();
+  }
 }
 
 void CarryOverLiveBlocks(const Profile& ended, ProfileBuilder& next) {

@@ -3,20 +3,19 @@
 #include <optional>
 #include <string_view>
 
-#include "vm_profiler/native/symbolizer.h"
+#include "vm_profiler/images/symbols.h"
 #include "vm_profiler/profile/profile_builder.h"
 
 namespace vmp::internal {
 
-// By a module's path and build id.
-using Symbolizers = std::map<std::pair<std::string, std::vector<uint8_t>>, Symbolizer>;
+using Symbolizers = std::map<ModuleKey, std::unique_ptr<Symbols>>;
 
 // Copies all or part of some profiles, given in order of time, into a new one.
 class ProfileMerger {
  public:
   struct Options {
-    // Leaves out what happened before, but for blocks that stayed live. Only the first profile may
-    // start earlier.
+    // Leaves out what happened before this time, except for blocks that stayed live. Only the first
+    // profile may start earlier.
     std::optional<std::chrono::system_clock::time_point> since;
     // Leaves out events without this key and value.
     std::optional<std::pair<std::string_view, std::string_view>> label;
@@ -34,6 +33,18 @@ class ProfileMerger {
   ProfileBuilder builder_;
   bool empty_ = true;
 };
+
+// Copies the program, the clock and the like.
+void CopySettings(const Profile& from, Profile& to);
+
+// Makes one profile of several, each of which is of one process. There must be at least one, and
+// the result takes its program and settings from the last.
+Profile JoinProcesses(std::vector<Profile> processes);
+// What the outputs call a process, such as "node (pid 12)".
+std::string ProcessLabel(std::string_view program, int64_t process_id);
+
+// Names the native code of several profiles, and reads each file only once.
+void NameNativeCode(std::span<Profile> profiles, Symbolizers& symbolizers);
 
 // Begins the profile that follows `ended` with the blocks that are still live.
 void CarryOverLiveBlocks(const Profile& ended, ProfileBuilder& next);

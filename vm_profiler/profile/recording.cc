@@ -21,19 +21,36 @@ StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end)
   return stack;
 }
 
+// The sample is dated like the thread's latest. That keeps the samples in order, since a newer one
+// may be on its way already.
+void Recording::AddStacklessTime(Profile::Thread& thread, Stackless reason, nanoseconds time,
+                                 nanoseconds cpu_time) {
+  constexpr std::array<std::string_view, kStacklessCount> kNotes = {kKernelNote, "unsampled",
+                                                                    "lost samples"};
+  thread.samples.push_back(
+      {.time = thread.samples.empty() ? nanoseconds(0) : thread.samples.back().time,
+       .weight = time.count(),
+       .stack = AddStack(StackIndex::kNone, AddNote(kNotes[Raw(reason)])),
+       .quality = Profile::Sample::Quality::kNoStack,
+       .cpu_time = cpu_time});
+}
+
 const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
-  std::vector<FrameIndex>& frames = frames_at_[{Raw(frame.region), Raw(frame.offset)}];
+  std::vector<FrameIndex>& frames = frames_at_[{frame.region, frame.offset, frame.provenance}];
   if (!frames.empty()) return frames;
-  if (const std::shared_ptr<const Module> module = modules_->Find(frame.region)) {
-    const FunctionIndex function = AddFunction(
-        {.name = std::string(FileName(module->path)),
-         .kind = Profile::Function::Kind::kUnnamedNative,
-         .module = AddModule({module->path, module->build_id, {module, &module->file}})});
-    frames = {AddFrame({.function = function, .address = module->FileAddress(frame.offset)})};
+  if (const std::shared_ptr<const Image> image = modules_->Find(frame.region)) {
+    const LoadedImage& loaded = image->loaded();
+    const FunctionIndex function =
+        AddFunction({.name = std::string(FileName(loaded.path)),
+                     .kind = Profile::Function::Kind::kUnnamedNative,
+                     .module = AddModule({loaded.path, loaded.build_id, image})});
+    frames = {AddFrame({.function = function,
+                        .address = image->FileAddress(frame.offset),
+                        .provenance = frame.provenance})};
   } else if (const auto description = code_->Describe({frame.region, frame.offset})) {
-    frames = AddFrames(description->frames, description->tier);
+    frames = AddFrames(description->frames, description->tier, frame.provenance);
   } else {
-    frames = {AddNote("unknown")};
+    frames = {AddNote("unknown", frame.provenance)};
   }
   return frames;
 }

@@ -6,30 +6,15 @@
 #include <vector>
 
 #include "codemap/code_map.h"
-#include "vm_profiler/native/module_table.h"
+#include "vm_profiler/discover/module_table.h"
 #include "vm_profiler/profile/profile_builder.h"
+#include "vm_profiler/walk/sampled_frame.h"
 
 namespace vmp::internal {
 
-// A frame as a sample keeps it.
-struct SampledFrame {
-  RegionId region;
-  CodeOffset offset;
-  Frame::Link link;
-
-  bool operator==(const SampledFrame&) const = default;
-};
-
-// Calls `visit` with each frame of a walk that a profile shows. Async-signal-safe.
-void ForEachSampledFrame(std::span<const Frame> frames, const auto& visit) {
-  Frame::Link link = Frame::Link::kExact;
-  for (const Frame& frame : frames) {
-    link = std::max(link, frame.link);  // A frame that is left out passes on its gap.
-    if (frame.replaced) continue;
-    visit(SampledFrame{frame.location.region, frame.location.offset,
-                       std::exchange(link, Frame::Link::kExact)});
-  }
-}
+// Why some of a thread's time has no stack.
+enum class Stackless : uint8_t { kKernel, kUnsampled, kLost };
+inline constexpr size_t kStacklessCount = 3;
 
 // A profile in the making. Generated code is described as soon as it is seen, since its names will
 // not last. Native code is left unnamed, since reading symbols is slow. One thread at a time.
@@ -39,16 +24,20 @@ class Recording : public ProfileBuilder {
 
   // `frames` is leaf first.
   StackIndex AddWalk(std::span<const SampledFrame> frames, WalkEnd end);
+  // A sample for time that no walk stands for.
+  void AddStacklessTime(Profile::Thread& thread, Stackless reason, nanoseconds time,
+                        nanoseconds cpu_time);
 
  private:
   const std::vector<FrameIndex>& FramesAt(const SampledFrame& frame);
 
   const CodeMap* code_;
   ModuleTable* modules_;
-  // Root first, each frame with the stack that ends in it. The next walk mostly begins alike.
+  // Consecutive walks share most of their outer frames, so the last one is kept: root first, and
+  // each frame with the stack that ends in it.
   std::vector<std::pair<SampledFrame, StackIndex>> last_walk_;
   WalkEnd last_end_ = WalkEnd::kRoot;
-  using LocationKey = std::pair<uint64_t, uint32_t>;
+  using LocationKey = std::tuple<RegionId, CodeOffset, Provenance>;
   std::unordered_map<LocationKey, std::vector<FrameIndex>, boost::hash<LocationKey>> frames_at_;
 };
 

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "vm_profiler/interop/jit_listings.h"
-#include "vm_profiler/walk/stack_memory.h"
+#include "vm_profiler/verify/frame_pointer_walk.h"
 
 namespace vmp::internal {
 
@@ -23,7 +22,7 @@ bool Burst::OnStep(const Context& context) {
   if (!effect || !AddStep(context)) return false;
   last_registers_ = now;
   last_effect_ = *effect;
-  return !effect->is_unsafe_to_step && effect->why_it_cannot_be_stepped.empty();
+  return effect->hazard == StepHazard::kNone;
 }
 
 bool Burst::FollowLastInstruction(const Registers& now) {
@@ -45,16 +44,18 @@ bool Burst::FollowLastInstruction(const Registers& now) {
     step.event = Event::kReturn;
   } else if (effect.kind == Kind::kReturn || (effect.kind == Kind::kJump && is_from_stack &&
                                               FollowsACall(now.pc()) && shadow_.depth() == 0)) {
-    step.event = Event::kOuterReturn;
-    step.returned_to = now.pc();
     // The shadow stack has lost a copy, or this is a jump in disguise.
     if (shadow_.depth() > 0) return false;
+    step.event = Event::kOuterReturn;
+    step.returned_to = now.pc();
   } else if (effect.kind == Kind::kJump) {
     step.event = Event::kJump;
   } else if (effect.moves_stack_elsewhere) {
     step.event = Event::kMovesStack;
   }
-  loaded_from_stack_ &= ~effect.written_registers;
+  // What a function returns may have been on its stack, as the address that the lazy binder has
+  // found is. A jump to that is no return.
+  loaded_from_stack_ &= effect.kind == Kind::kReturn ? 0 : ~effect.written_registers;
   for (const std::optional<Cell> to : {effect.destination, effect.second_destination}) {
     if (is_from_stack && to && IsRegister(*to)) loaded_from_stack_ |= uint64_t{1} << Raw(*to);
   }
@@ -63,7 +64,7 @@ bool Burst::FollowLastInstruction(const Registers& now) {
 
 // Returns false for a stack that is too deep to say anything of.
 bool Burst::AddStep(const Context& context) {
-  const CodeMap::Reader code(code_);
+  const CodeMap::Reader code(discovery_.map());
   const WalkResult walk = Walk(code, context, stacks_, frames_);
   if (walk.end == WalkEnd::kTooDeep) return false;
   BurstTrace::Step step{.reached_root = walk.end == WalkEnd::kRoot};
@@ -78,7 +79,8 @@ bool Burst::AddStep(const Context& context) {
       break;
     }
     if (frame.kind == Frame::Kind::kInterpreted) continue;
-    if (frame.location.region == RegionId::kNone) JitListings::NoteUnknownCode();
+    if (!options_.frame_pointers) Count(frame.provenance, 1, trace_.frames_by_provenance);
+    if (frame.location.region == RegionId::kNone) discovery_.NoteUnknownCode();
     if (std::exchange(is_leaf, false)) {
       step.leaf = frame.location;
     } else {
@@ -87,7 +89,7 @@ bool Burst::AddStep(const Context& context) {
     }
   }
   if (options_.frame_pointers) {
-    step.reached_root = FollowFramePointers(code, context.registers);
+    step.reached_root = WalkFramePointers(code, context.registers);
     step.guessed_from.reset();
   }
 
@@ -106,23 +108,22 @@ bool Burst::AddStep(const Context& context) {
 
 // Replaces the walk by rules. The C library keeps no frame pointers, so reaching the code that
 // starts a thread counts as reaching the root.
-bool Burst::FollowFramePointers(const CodeMap::Reader& code, const Registers& registers) {
+bool Burst::WalkFramePointers(const CodeMap::Reader& code, const Registers& registers) {
   std::array<Address, 3> starting_code{};
   std::ranges::copy(std::span(addresses_).last(std::min(addresses_.size(), starting_code.size())),
                     starting_code.begin());
   addresses_.clear();
   locations_.clear();
-  const StackMemory memory(stack_);
-  for (auto record = registers.Get(cpu::kFramePointer);
-       record && addresses_.size() < kDefaultMaxDepth; record = memory.Read(record)) {
-    const Address return_address =
-        cpu::StripSignature(memory.Read(*record + kWordSize).value_or(Address()));
-    if (return_address == Address()) break;
-    addresses_.push_back(return_address);
-    locations_.push_back(code.Find(return_address - 1).value_or(CodeLocation()));
-    if (std::ranges::count(starting_code, return_address) > 0) return true;
-  }
-  return false;
+  bool reached_root = false;
+  FollowFramePointers(
+      registers, [this](Address /*record*/) { return stack_; },
+      [&](Address return_address) {
+        addresses_.push_back(return_address);
+        locations_.push_back(code.Find(return_address - 1).value_or(CodeLocation()));
+        reached_root = std::ranges::count(starting_code, return_address) > 0;
+        return !reached_root && addresses_.size() < kDefaultMaxDepth;
+      });
+  return reached_root;
 }
 
 BurstTrace::Slice Burst::Keep(std::pmr::vector<Address>& all, BurstTrace::Slice previous) const {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include "vm_profiler/discover/discovery.h"
 #include "vm_profiler/verify/burst_trace.h"
+#include "vm_profiler/verify/declared_stacks.h"
 #include "vm_profiler/verify/shadow_stack.h"
 
 namespace vmp::internal {
@@ -9,13 +11,13 @@ namespace vmp::internal {
 // does not call malloc.
 class Burst {
  public:
-  Burst(const CodeMap& code, const ThreadStacks& stacks, const BurstOptions& options,
+  Burst(Discovery& discovery, const ThreadStacks& stacks, const BurstOptions& options,
         std::pmr::memory_resource* memory)
-      : code_(code),
+      : discovery_(discovery),
         stacks_(stacks),
         options_(options),
         trace_(memory),
-        shadow_(memory, stacks.current().bounds),
+        shadow_(memory, CurrentStackBounds(stacks)),
         calls_(memory),
         addresses_(memory),
         locations_(memory),
@@ -28,14 +30,15 @@ class Burst {
  private:
   bool FollowLastInstruction(const Registers& now);
   bool AddStep(const Context& context);
-  bool FollowFramePointers(const CodeMap::Reader& code, const Registers& registers);
-  // Of `all`, to which `addresses_` is added unless it is the same as `previous`.
+  bool WalkFramePointers(const CodeMap::Reader& code, const Registers& registers);
+  // Returns the slice of `all` that equals `addresses_`. That is `previous` if the stack has not
+  // changed since the last step, and otherwise it is appended.
   BurstTrace::Slice Keep(std::pmr::vector<Address>& all, BurstTrace::Slice previous) const;
 
-  const CodeMap& code_;
+  Discovery& discovery_;
   const ThreadStacks& stacks_;
   const BurstOptions options_;
-  const AddressRange stack_ = stacks_.current().bounds;
+  const AddressRange stack_ = CurrentStackBounds(stacks_);
   BurstTrace trace_;
   ShadowStack shadow_;
   uint32_t traps_ = 0;

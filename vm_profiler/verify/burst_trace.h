@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "codemap/code_map.h"
-#include "vm_profiler/verify/bursts.h"
+#include "vm_profiler/profile/provenance.h"
+#include "vm_profiler/verify/verdict.h"
 
 namespace vmp::internal {
 
@@ -44,6 +45,7 @@ struct BurstTrace {
   std::pmr::vector<Address> walked;
   std::pmr::vector<CodeLocation> walked_locations;  // In step with `walked`.
   std::pmr::vector<Address> called;
+  ProvenanceCounts frames_by_provenance{};  // Over all of the steps.
 };
 
 struct BurstFinding {

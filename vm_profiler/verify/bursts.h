@@ -1,44 +1,56 @@
-// The verifier for `vmp verify`: it steps short bursts of a running program. The preload library
-// calls these, from any thread.
 #pragma once
 
-#include <array>
-#include <chrono>
+#include <list>
 
+#include "vm_profiler/discover/discovery.h"
 #include "vm_profiler/profile.h"
+#include "vm_profiler/verify/burst_trace.h"
 
 namespace vmp::internal {
 
-struct BurstOptions {
-  uint32_t steps = 2000;
-  // The mean CPU time for which a thread runs freely in between.
-  std::chrono::microseconds gap{10'000};
-  bool frame_pointers = false;  // Checks a plain frame-pointer walk instead.
+// The verifier behind `vmp verify`: it steps short bursts of this process's threads as they run.
+// Any thread may call it, but no signal handler.
+//
+// It takes over SIGTRAP, and its threads may outlive main. So a process has at most one, and never
+// destroys it.
+class BurstVerifier {
+ public:
+  // A running session must keep `discovery` up to date.
+  BurstVerifier(Discovery& discovery, const BurstOptions& options);
+
+  // Starting twice, or stopping twice, does nothing. `signal` is for the timer.
+  Status Start(int signal);
+  void Stop();
+  Status AddThisThread();
+
+  // Returns what was found since the last call, in the form that verdict.h describes.
+  Profile TakeFindings();
+
+ private:
+  class SteppedThread;
+  struct Findings {
+    std::map<BurstFinding, int64_t> steps;
+    ProvenanceCounts frames{};
+  };
+
+  void RemoveThisThread();
+  void RepairChild();
+
+  [[gnu::tls_model(
+      "initial-exec")]] static constinit thread_local std::atomic<SteppedThread*> this_thread_;
+
+  Discovery& discovery_;
+  const BurstOptions options_;
+  ThreadInterrupter interrupter_;
+  ThreadExitHook exit_hook_;
+
+  // `mutex_` guards these.
+  CodeMap::NameKeeper names_;
+  bool is_running_ = false;
+  bool has_forked_ = false;  // Since the last AddThisThread.
+  std::list<SteppedThread*> threads_;
+  Findings findings_;
+  QuickMutex mutex_{LockRank::kBursts, [this](bool /*was_held*/) { RepairChild(); }};
 };
-
-enum class Verdict : uint8_t {
-  kConfirmed,    // Exact, and a call or a return showed the caller to be right.
-  kUnconfirmed,  // Exact for all that the burst showed, which did not include the caller.
-  kGuessed,      // It would be one of those, but the walk had guessed.
-  kIncomplete,
-  kWrong,
-  // These two count frames rather than steps, over all the exact steps.
-  kConfirmedFrames,
-  kUnconfirmedFrames,
-};
-inline constexpr std::array<std::string_view, 7> kVerdictNames = {
-    "confirmed", "unconfirmed",      "guessed",           "incomplete",
-    "wrong",     "confirmed frames", "unconfirmed frames"};
-
-// Starting twice, or stopping twice, does nothing. `signal` is for the timer. The process's code
-// map must be kept up to date by a running profile.
-Status StartBursts(const BurstOptions& options, int signal);
-void StopBursts();
-Status AddThisThreadToBursts();
-
-// Since the last call. Each sample's weight is a count, and its labels are "verdict", "code" for
-// the tier that was running, and "offset". That is in its one frame, whose rule is at fault if any
-// is.
-Profile TakeBurstFindings();
 
 }  // namespace vmp::internal

@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "vm_profiler/platform/instruction.h"
+#include "vm_profiler/profile/provenance.h"
 #include "vm_profiler/verifier.h"
+#include "vm_profiler/verify/instruction.h"
 
 namespace vmp::internal {
 
@@ -43,6 +44,7 @@ struct Findings {
   explicit Findings(std::pmr::memory_resource* memory) : faults(memory), code(memory) {}
 
   uint64_t steps = 0;
+  ProvenanceCounts frames_by_provenance{};
   // By the culprit's region and offset, or its address if it is in none.
   std::pmr::map<std::pair<RegionId, uintptr_t>, Fault> faults;
   std::pmr::map<RegionId, Code> code;

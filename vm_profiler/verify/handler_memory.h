@@ -2,7 +2,7 @@
 
 #include <memory_resource>
 
-#include "vm_profiler/platform/mapping.h"
+#include "vm_profiler/os/mapping.h"
 
 namespace vmp::internal {
 

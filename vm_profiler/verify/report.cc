@@ -2,10 +2,12 @@
 #include <ostream>
 
 #include "codemap/internal/registry.h"
-#include "vm_profiler/native/module_table.h"
-#include "vm_profiler/native/symbolizer.h"
-#include "vm_profiler/platform/single_step.h"
+#include "vm_profiler/discover/module_table.h"
+#include "vm_profiler/images/symbols.h"
+#include "vm_profiler/target/local_target.h"
 #include "vm_profiler/verify/findings.h"
+#include "vm_profiler/verify/stepper/single_step.h"
+#include "vm_profiler/walk/advice.h"
 
 namespace vmp {
 namespace internal {
@@ -26,15 +28,13 @@ class PlaceNames {
     modules_.Refresh();
     const std::optional<CodeLocation> native = CodeMap::Reader(native_code_).Find(place.address);
     if (!native) return ToHex(place.address.value() + skew);
-    const std::shared_ptr<const Module> module = modules_.Find(native->region);
-    const uint64_t address = module->FileAddress(native->offset);
-    const Symbolizer& symbols =
-        symbolizers_
-            .try_emplace(module.get(), module->path,
-                         std::shared_ptr<const Mapping>(module, &module->file))
-            .first->second;
-    const std::string in_file = std::string(FileName(module->path)) + '+';
-    const std::string name = symbols.FunctionName(address);
+    const std::shared_ptr<const Image> image = modules_.Find(native->region);
+    if (image == nullptr) return ToHex(place.address.value() + skew);
+    const uint64_t address = image->FileAddress(native->offset);
+    std::unique_ptr<Symbols>& symbols = symbols_[image.get()];
+    if (symbols == nullptr) symbols = OpenSymbols(image->loaded().path, image);
+    const std::string in_file = std::string(FileName(image->loaded().path)) + '+';
+    const std::string name = symbols->FunctionName(address);
     const std::string exact = in_file + ToHex(address + skew);
     return name.starts_with(in_file) ? exact : name + " at " + exact;
   }
@@ -49,8 +49,9 @@ class PlaceNames {
  private:
   const CodeMap& code_;
   CodeMap native_code_;
-  ModuleTable modules_{native_code_};
-  std::map<const Module*, Symbolizer> symbolizers_;
+  LocalTarget process_;
+  ModuleTable modules_{process_, native_code_, ModuleTable::Import::kOnDemand};
+  std::map<const Image*, std::unique_ptr<Symbols>> symbols_;
 };
 
 Mismatch MismatchOf(const Findings::Fault& fault, PlaceNames& names) {
@@ -122,6 +123,10 @@ void Print(std::ostream& out, const Mismatch& mismatch) {
   out << mismatch.place << ": " << mismatch.problem << ", at " << mismatch.steps
       << (mismatch.steps == 1 ? " step\n" : " steps\n") << "  code      " << mismatch.disassembly
       << "\n  rule      " << (mismatch.rule ? ToString(*mismatch.rule) : "none") << '\n';
+  if (mismatch.rule) out << "  source    " << NameOf(mismatch.rule->provenance) << '\n';
+  for (const WalkEnd end : {WalkEnd::kBadRecord, WalkEnd::kWrongTier}) {
+    if (mismatch.problem == ToString(end)) out << "  cause     " << AdviceFor(end) << '\n';
+  }
   const auto agreed =
       std::ranges::mismatch(mismatch.expected, mismatch.actual).in1 - mismatch.expected.begin();
   const size_t count = std::min<size_t>(static_cast<size_t>(agreed), 16) + 3;
@@ -151,12 +156,13 @@ VerifyReport MakeReport(const Findings& findings, const CodeMap& code) {
   VerifyReport report{.steps = findings.steps,
                       .exact_steps = findings.steps,
                       .coverage = CoverageOfAll(findings, code),
-                      .stopped_early = std::string(findings.stopped_early)};
-  PlaceNames names(code);
+                      .stopped_early = std::string(findings.stopped_early),
+                      .frames_by_provenance = findings.frames_by_provenance};
+  const auto names = std::make_unique<PlaceNames>(code);  // It has fork-aware mutexes.
   for (const auto& [culprit, fault] : findings.faults) {
     if (fault.steps == 0) continue;
     report.exact_steps -= fault.steps;
-    report.mismatches.push_back(MismatchOf(fault, names));
+    report.mismatches.push_back(MismatchOf(fault, *names));
   }
   std::ranges::stable_sort(report.mismatches, std::greater(), &Mismatch::steps);
   return report;
@@ -175,6 +181,7 @@ std::ostream& operator<<(std::ostream& out, const VerifyReport& report) {
   }
   if (!report.stopped_early.empty())
     out << "stepping stopped early: " << report.stopped_early << '\n';
+  out << internal::ProvenanceLine(report.frames_by_provenance);
   return out << "exact at " << report.exact_steps << " of " << report.steps << " instructions\n";
 }
 

@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "codemap/internal/registry.h"
-#include "vm_profiler/walk/stack_memory.h"
+#include "vm_profiler/verify/declared_stacks.h"
+#include "vm_profiler/verify/frame_pointer_walk.h"
+#include "vm_profiler/walk/step.h"
 
 namespace vmp::internal {
 namespace {
@@ -11,7 +13,8 @@ namespace {
 using Kind = InstructionEffect::Kind;
 constexpr size_t kNoDifference = SIZE_MAX;
 
-// Of a list that begins with an instruction and goes on with return addresses.
+// A stack is listed as its instruction and then its return addresses. A return address is looked up
+// one byte earlier, within its call.
 Address LookupAddress(Address address, size_t index) { return address - (index > 0 ? 1 : 0); }
 
 Findings::Place PlaceOf(const CodeMap::Reader& code, Address address, size_t index) {
@@ -21,11 +24,12 @@ Findings::Place PlaceOf(const CodeMap::Reader& code, Address address, size_t ind
 
 }  // namespace
 
-StepChecker::StepChecker(const CodeMap& code, const VerifyOptions& options)
+StepChecker::StepChecker(const CodeMap& code, const VerifyOptions& options, Mapping copy_buffer)
     : code_(code),
       options_(options),
       frames_(options.max_depth),
-      shadow_(memory_.get(), stacks_.current().bounds) {}
+      copy_buffer_(std::move(copy_buffer)),
+      shadow_(memory_.get(), CurrentStackBounds(stacks_)) {}
 
 bool StepChecker::OnStep(const Context& context) {
   if (!findings_.stopped_early.empty()) return false;
@@ -47,7 +51,7 @@ bool StepChecker::OnStep(const Context& context) {
   last_effect_ = DecodeEffect(context.registers);
   findings_.stopped_early = last_effect_.kind == Kind::kSystemCall
                                 ? SingleStepper::WhySystemCallIsUnsafe(context.registers)
-                                : last_effect_.why_it_cannot_be_stepped;
+                                : WhyVerifyMustStop(last_effect_.hazard);
   return findings_.stopped_early.empty();
 }
 
@@ -78,15 +82,13 @@ void StepChecker::SettleForecasts(bool too_late, Address pc) {
   });
 }
 
-// Empty if the VM has not declared the stack.
+// Returns an empty range if the VM has not declared the stack.
 AddressRange StepChecker::StackAround(Address sp) const {
-  for (const Stack* stack = &stacks_.current(); stack != nullptr; stack = stack->resumer) {
-    if (stack->bounds.Contains(sp)) return stack->bounds;
-  }
-  return {};
+  return FindStackBounds(stacks_, [sp](AddressRange bounds) { return bounds.Contains(sp); });
 }
 
 void StepChecker::CheckWalk(const CodeMap::Reader& code, const Context& context) {
+  registers_ = context.registers;
   const Address pc = context.registers.pc();
   shadow_.List(2 * options_.max_depth, expected_);
   expected_.insert(expected_.begin(), {pc, pc});
@@ -112,8 +114,12 @@ void StepChecker::CheckWalk(const CodeMap::Reader& code, const Context& context)
 }
 
 void StepChecker::WalkByRules(const CodeMap::Reader& code, const Context& context) {
-  const WalkResult walk = Walk(code, context, stacks_, frames_);
+  const WalkResult walk =
+      options_.unwinder == VerifyOptions::Unwinder::kRulesOnCopy
+          ? WalkCopy(code, CopyStack(context, stacks_, copy_buffer_.bytes()), frames_)
+          : Walk(code, context, stacks_, frames_);
   const auto frames = std::span(frames_).first(walk.frame_count);
+  for (const Frame& frame : frames) Count(frame.provenance, 1, findings_.frames_by_provenance);
   other_problem_ = options_.check_walk ? options_.check_walk(frames, walk) : "";
 
   const auto inexact = std::ranges::find_if(
@@ -129,17 +135,16 @@ void StepChecker::WalkByRules(const CodeMap::Reader& code, const Context& contex
 
 void StepChecker::WalkFramePointers(const Registers& registers) {
   actual_.push_back(registers.pc());
-  std::optional<Address> record = registers.Get(cpu::kFramePointer);
-  while (record && actual_.size() < expected_.size()) {
-    const StackMemory memory(StackAround(*record));
-    const std::optional<Address> return_address = memory.Read(*record + kWordSize);
-    if (!return_address) break;
-    actual_.push_back(cpu::StripSignature(*return_address));
-    record = memory.Read(record);
-  }
+  if (expected_.size() == 1) return;
+  FollowFramePointers(
+      registers, [this](Address record) { return StackAround(record); },
+      [this](Address return_address) {
+        actual_.push_back(return_address);
+        return actual_.size() < expected_.size();
+      });
 }
 
-// An index into `actual_`. A walk may go on past what is expected, where nothing is known.
+// Returns an index into `actual_`. A walk may go on past what is expected, where nothing is known.
 size_t StepChecker::FirstDifference(Alignment alignment) const {
   size_t i = alignment.has_landing ? 2 : 1;
   for (size_t j = 1 + alignment.dropped; j < expected_.size(); ++i, ++j) {
@@ -151,7 +156,7 @@ size_t StepChecker::FirstDifference(Alignment alignment) const {
 
 std::optional<StepChecker::Alignment> StepChecker::FindBetterAlignment() const {
   size_t longest = FirstDifference({});
-  if (longest >= actual_.size() || options_.unwinder != VerifyOptions::Unwinder::kRules) {
+  if (longest >= actual_.size() || options_.unwinder == VerifyOptions::Unwinder::kFramePointers) {
     return std::nullopt;
   }
   std::optional<Alignment> best;
@@ -167,9 +172,12 @@ std::optional<StepChecker::Alignment> StepChecker::FindBetterAlignment() const {
   return best;
 }
 
-// Null if nothing is wrong.
+// Returns the fault to blame for the current walk, or null if nothing is wrong.
 Findings::Fault* StepChecker::Judge(const CodeMap::Reader& code, Alignment alignment) {
   const auto blame = [&](size_t last_right, std::string_view problem) {
+    const bool is_aligned = alignment.dropped == 0 && !alignment.has_landing;
+    if (Findings::Fault* loss = is_aligned ? BlameLostRegister(code, last_right) : nullptr)
+      return loss;
     return &NoteFault(code, last_right == 0 ? 0 : last_right + alignment.dropped, problem);
   };
   const size_t difference = FirstDifference(alignment);
@@ -178,6 +186,38 @@ Findings::Fault* StepChecker::Judge(const CodeMap::Reader& code, Alignment align
   }
   if (difference != kNoDifference) return blame(difference - 1, "wrong return address");
   return other_problem_.empty() ? nullptr : blame(0, other_problem_);
+}
+
+// A right rule fails if it is based on a register that a newer frame's rule got wrong. This repeats
+// the walk up to the frame that failed, and compares that register with its value at each call.
+Findings::Fault* StepChecker::BlameLostRegister(const CodeMap::Reader& code, size_t failed) {
+  if (options_.unwinder == VerifyOptions::Unwinder::kFramePointers || failed == 0 ||
+      failed >= std::min(expected_.size(), actual_.size()) ||
+      expected_[failed].instruction == Address())
+    return nullptr;
+  const Registry& registry = CodeMapAccess::Of(code);
+  LooseRule read;
+  if (!registry.ReadRule(LookupAddress(actual_[failed], failed), read)) return nullptr;
+  const Register base = read.rule.cfa.base;
+  const auto index =
+      static_cast<size_t>(std::ranges::find(Abi::kCalleeSaved, base) - Abi::kCalleeSaved.begin());
+  if (index == Abi::kCalleeSaved.size()) return nullptr;
+
+  LocalMemory memory;
+  const StackMemory<LocalMemory> anywhere(memory, {Address(), UINTPTR_MAX});
+  Registers registers = registers_;
+  std::optional<size_t> loser;
+  for (size_t frame = 0; frame < failed; ++frame) {
+    if (!registry.ReadRule(LookupAddress(actual_[frame], frame), read) ||
+        StepUnpacked(read.rule, read.expressions, anywhere, registers).outcome !=
+            StepResult::Outcome::kCaller)
+      return nullptr;
+    const bool is_right = registers.Get(base) == expected_[frame + 1].saved_registers[index];
+    loser = is_right ? std::nullopt : std::optional(loser.value_or(frame));
+  }
+  if (!loser) return nullptr;
+  std::pmr::string problem("loses the caller's ", memory_.get());
+  return &NoteFault(code, *loser, problem.append(cpu::kRegisterNames[Raw(base)]));
 }
 
 Findings::Fault& StepChecker::NoteFault(const CodeMap::Reader& code, size_t culprit,

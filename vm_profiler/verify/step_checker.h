@@ -2,10 +2,10 @@
 
 #include <vector>
 
-#include "vm_profiler/platform/single_step.h"
 #include "vm_profiler/verify/findings.h"
 #include "vm_profiler/verify/handler_memory.h"
 #include "vm_profiler/verify/shadow_stack.h"
+#include "vm_profiler/verify/stepper/single_step.h"
 
 namespace vmp::internal {
 
@@ -13,7 +13,8 @@ namespace vmp::internal {
 // not call malloc.
 class StepChecker final : public SingleStepper::Listener {
  public:
-  StepChecker(const CodeMap& code, const VerifyOptions& options);
+  // `copy_buffer` may be empty unless the options ask for walks of copies.
+  StepChecker(const CodeMap& code, const VerifyOptions& options, Mapping copy_buffer);
 
   // The return addresses that lie beneath all that is stepped, as far as they are known.
   void set_outer_frames(std::vector<Address> addresses) { outer_frames_ = std::move(addresses); }
@@ -48,6 +49,7 @@ class StepChecker final : public SingleStepper::Listener {
   size_t FirstDifference(Alignment alignment) const;
   std::optional<Alignment> FindBetterAlignment() const;
   Findings::Fault* Judge(const CodeMap::Reader& code, Alignment alignment);
+  Findings::Fault* BlameLostRegister(const CodeMap::Reader& code, size_t failed);
   Findings::Fault& NoteFault(const CodeMap::Reader& code, size_t culprit, std::string_view problem);
   void NoteReached(const CodeMap::Reader& code, Address pc);
 
@@ -56,6 +58,7 @@ class StepChecker final : public SingleStepper::Listener {
   const ThreadStacks& stacks_ = ThisThreadStacks();
   std::vector<Address> outer_frames_;
   std::vector<Frame> frames_;
+  Mapping copy_buffer_;
 
   HandlerMemory memory_;
   ShadowStack shadow_;
@@ -65,7 +68,9 @@ class StepChecker final : public SingleStepper::Listener {
   Registers last_registers_;
   InstructionEffect last_effect_;
 
-  // Of the current step. Both begin with the instruction itself, and go on with return addresses.
+  // The rest is of the current step.
+  Registers registers_;
+  // Both begin with the instruction itself, and go on with return addresses.
   std::pmr::vector<ShadowStack::Call> expected_{memory_.get()};
   std::pmr::vector<Address> actual_{memory_.get()};
   bool actual_was_cut_ = false;

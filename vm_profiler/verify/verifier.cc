@@ -1,6 +1,6 @@
 #include "vm_profiler/verifier.h"
 
-#include "vm_profiler/native/process_code.h"
+#include "vm_profiler/session/this_process.h"
 #include "vm_profiler/verify/step_checker.h"
 
 namespace vmp {
@@ -41,13 +41,18 @@ class ScopedNotStepping {
 Result<VerifyReport> Verify(const std::function<void()>& function, const VerifyOptions& options) {
   if (!function) return InvalidArgument("there is no function to verify");
   if (options.max_depth < 2) return InvalidArgument("max_depth must be at least 2");
-  if (options.code_map == nullptr) internal::ProcessCode::Get().modules.Refresh();
-  const CodeMap& code =
-      options.code_map != nullptr ? *options.code_map : internal::ProcessCode::Get().map;
+  if (options.code_map == nullptr) internal::ThisProcess::Get().discovery.modules().Refresh();
+  const CodeMap& code = options.code_map != nullptr ? *options.code_map : ProcessCodeMap();
+  // Only the pages that a copy reaches take any memory.
+  constexpr size_t kCopyBufferSize = size_t{256} << 20;
+  Result<internal::Mapping> copy_buffer = options.unwinder == VerifyOptions::Unwinder::kRulesOnCopy
+                                              ? internal::Mapping::Anonymous(kCopyBufferSize)
+                                              : internal::Mapping();
+  if (!copy_buffer.ok()) return copy_buffer.error();
 
-  // It never ends a pass, so code that dies meanwhile keeps its name for the report.
+  // This keeper never ends a pass, so code that dies meanwhile keeps its name for the report.
   const CodeMap::NameKeeper names(code);
-  internal::StepChecker checker(code, options);
+  internal::StepChecker checker(code, options, std::move(copy_buffer).value());
   if (const auto stepper = internal::SingleStepper::Create(checker); stepper.ok()) {
     RunStepped(function, checker);
   } else {

@@ -1,0 +1,37 @@
+#include <Zydis/Zydis.h>
+
+#include "vm_profiler/verify/instruction_cpu.h"
+
+namespace vmp::internal {
+
+const size_t kLongestInstruction = ZYDIS_MAX_INSTRUCTION_LENGTH;
+const size_t kLongestCall = 8;  // call [r8 + r9 * 8 + offset]
+
+// With the trap flag, each instruction runs in its own place, just as it would without.
+StepHazard StepperHazardOf(const machine::Instruction& /*in*/, AddressRange /*written_memory*/) {
+  return StepHazard::kNone;
+}
+
+std::string Disassemble(std::span<const uint8_t> code, CodeOffset offset) {
+  ZydisDecoder decoder;
+  ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+  ZydisDecodedInstruction instruction;
+  std::array<ZydisDecodedOperand, ZYDIS_MAX_OPERAND_COUNT> operands;
+  if (!ZYAN_SUCCESS(ZydisDecoderDecodeFull(&decoder, code.data(), code.size(), &instruction,
+                                           operands.data())))
+    return "(not an instruction)";
+
+  ZydisFormatter formatter;
+  ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_FORCE_RELATIVE_RIPREL, ZYAN_TRUE);
+  ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                            static_cast<ZyanUPointer>(ZYDIS_PADDING_DISABLED));
+  std::array<char, 128> text{};
+  ZydisFormatterFormatInstruction(&formatter, &instruction, operands.data(),
+                                  instruction.operand_count_visible, text.data(), text.size(),
+                                  Raw(offset), nullptr);
+  return text.data();
+}
+
+}  // namespace vmp::internal
