@@ -35,6 +35,10 @@ for file in "$@"; do
     *) put 755 "$file" "bin/$name" ;;
   esac
 done
+# The Rust demangler is in a static library. It goes into ours, so that no link line has to name it.
+demangler=(rust-demangle.o safe-ctype.o)
+ar x --output "$staging" "$(cc -print-file-name=libiberty.a)" "${demangler[@]}"
+objects+=("${demangler[@]/#/$staging/}")
 # Several objects have the same name, so they are appended rather than replaced.
 ar qcsD "$tree/lib/libvm_profiler.a" "${objects[@]}"
 ar qcsD "$tree/lib/libvm_profiler_malloc.a" "${malloc_objects[@]}"

@@ -1,7 +1,9 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <unistd.h>
 
 #include <csignal>
+#include <fstream>
 #include <regex>
 #include <sstream>
 
@@ -14,6 +16,18 @@ namespace fs = std::filesystem;
 using testing::HasSubstr;
 
 using Record = InstalledTree;
+
+// The time for which a hypervisor has kept this machine's CPUs from running. Perf's clock counts
+// that time for the thread that was on the CPU, and the thread's own clock does not.
+int64_t StolenMilliseconds() {
+  constexpr int kStealColumn = 8;
+  std::ifstream stat("/proc/stat");
+  std::string label;
+  stat >> label;
+  int64_t ticks = 0;
+  for (int column = 0; column < kStealColumn; ++column) stat >> ticks;
+  return ticks * 1000 / sysconf(_SC_CLK_TCK);
+}
 
 MATCHER_P(IsAbout, expected, "") { return arg > expected * 8 / 10 && arg < expected * 12 / 10; }
 
@@ -136,30 +150,39 @@ TEST_F(Record, APipeEndsWhenTheProgramClosesIt) {
 }
 
 TEST_F(Record, WindowsAddUpAndAreOnDiskBeforeTheEnd) {
+  const int64_t stolen_before = StolenMilliseconds();
   Run("vmp record --every 0.3 -o p.folded -- subject a a a a");
+  const int64_t stolen = StolenMilliseconds() - stolen_before;
   int64_t total = 0;
   for (const std::string& file : Files()) total += Count("", file);
   EXPECT_GE(Files().size(), 4);
-  EXPECT_NEAR(static_cast<double>(total), 1200, 40);
+  EXPECT_GE(total, 1200 - 40);
+  EXPECT_LE(total, 1200 + 40 + stolen);
 
   Run(R"(mkfifo pid; vmp record --every 0.3 -o k.folded -- subject a a a say forever >pid &
     read subject <pid; kill -KILL $! $subject)");
   EXPECT_GT(Count(";SpinA", "k.0001.folded") + Count(";SpinA", "k.0002.folded"), 0);
 }
 
-TEST_F(Record, SharesTheCodeMapOfAProgramThatLinksTheLibrary) {
-  const CommandResult shared =
-      Run(R"(vmp record -o p.folded -o p.json -- jit_test_vm "$examples/tail_calls.vm")");
-  EXPECT_GT(Count(";(top level) [") + Count(";wide [optimized]"), 10) << shared.err;
-  EXPECT_THAT(ReadFile(directory / "p.json"),
-              testing::AllOf(HasSubstr("fn narrow(n)"), HasSubstr("\"Compile\"")));
-  EXPECT_THAT(shared.err, testing::Not(HasSubstr("statically")));
-  EXPECT_THAT(Run(R"(vmp record -o p.folded -- jit_test_vm --hz 100 "$examples/fibonacci.vm")").err,
-              HasSubstr("a profile is already running"));
-  EXPECT_THAT(
-      Run(R"(vmp record -o p.folded -- $tree/jit_test_vm/jit_test_vm "$examples/fibonacci.vm")")
-          .err,
-      HasSubstr("has vm_profiler linked statically"));
+TEST_F(Record, HearsFromAVmHoweverItLinksTheLibrary) {
+  for (const std::string vm : {"jit_test_vm", "$tree/jit_test_vm/jit_test_vm"}) {
+    const CommandResult result =
+        Run("vmp record -o p.folded -o p.json -- " + vm + R"( "$examples/tail_calls.vm")");
+    EXPECT_GT(Count(";(top level) [") + Count(";wide [optimized]"), 10) << result.err;
+    EXPECT_THAT(ReadFile(directory / "p.json"),
+                testing::AllOf(HasSubstr("fn narrow(n)"), HasSubstr("\"Compile\"")));
+    Run("vmp record --alloc 4k --metric live-bytes -o p.folded -- " + vm +
+        R"( "$examples/leak.vm")");
+    EXPECT_GT(Count(";remember ["), 0);
+    EXPECT_EQ(Count("vmp::internal::Registry"), 0);
+  }
+}
+
+TEST_F(Record, AVmMayRunAProfileOfItsOwnMeanwhile) {
+  Run(R"(sed s/32/37/ "$examples/fibonacci.vm" >long.vm
+    vmp record -o p.folded -- jit_test_vm --profile own.folded long.vm)");
+  EXPECT_GT(Count(";fib ["), 10);
+  EXPECT_GT(Count(";fib [", "own.folded"), 10);
 }
 
 TEST_F(Record, MistakesAreReportedBeforeTheProgramRuns) {
@@ -169,8 +192,8 @@ TEST_F(Record, MistakesAreReportedBeforeTheProgramRuns) {
       {"-- no-such-command", {127, "no-such-command: command not found"}},
       {"-- ./plain", {126, "not an executable file"}},
       {"-- ./setuid ran", {126, "setuid"}},
-      {"-- /sbin/ldconfig --version", {126, "statically linked"}},
-      {"-- ./script", {126, "/sbin/ldconfig: it is statically linked"}},
+      {"--engine inside -- /sbin/ldconfig --version", {126, "statically linked"}},
+      {"--alloc 1 -- ./script", {126, "/sbin/ldconfig: it is statically linked"}},
       {"-o p.svg -- echo ran", {125, "cannot tell the format of 'p.svg'"}},
       {"-o no/p.html -- echo ran", {125, "cannot write no/p.html"}},
       {"--hz 0 -- echo ran", {125, "--hz"}},

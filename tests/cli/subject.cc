@@ -56,8 +56,30 @@ void ForkWhileAnotherThreadHoldsTheLoadersLock() {
 
 void ResetEverything() {
   for (int number = 1; number < NSIG; ++number) std::signal(number, SIG_DFL);
-  __sysv_signal(SIGRTMAX - 5, SIG_DFL);
+  __sysv_signal(SIGURG, SIG_DFL);
   close_range(3, ~0U, 0);
+}
+
+sigset_t CountedSignals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  sigaddset(&signals, SIGRTMIN);
+  sigaddset(&signals, SIGRTMIN + 1);
+  return signals;
+}
+
+void BlockCountedSignals() {
+  const sigset_t signals = CountedSignals();
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+}
+
+// Prints how many of the first signal come before the second.
+void CountSignals() {
+  const sigset_t signals = CountedSignals();
+  int count = 0;
+  for (int taken = 0; taken != SIGRTMIN + 1; taken = sigwaitinfo(&signals, nullptr))
+    count += taken == SIGRTMIN ? 1 : 0;
+  std::cout << count;
 }
 
 }  // namespace
@@ -73,6 +95,9 @@ int main(int argc, char** argv) {
       {"listen", [] { std::cin.get(); }},
       {"thread", RunThreadWithSignalsBlocked},
       {"handle", HandleLikeNode},
+      {"block", BlockCountedSignals},
+      {"count", CountSignals},
+      {"stop", [] { raise(SIGSTOP); }},
       {"reset", ResetEverything},
       {"fork", [] { vmp::test::RunInChild([] { return SpinB(300) > 0 ? 0 : 1; }); }},
       {"locked_fork", ForkWhileAnotherThreadHoldsTheLoadersLock},

@@ -1,4 +1,4 @@
-#include "vm_profiler/cli/wire.h"
+#include "vm_profiler/channel/wire.h"
 
 #include <gtest/gtest.h>
 

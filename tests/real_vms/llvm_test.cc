@@ -10,7 +10,7 @@ using Llvm = InstalledTree;
 TEST_F(Llvm, TailCallsAreExactWithAndWithoutFramePointers) {
   for (const std::string frame_pointers : {"none", "all"}) {
     const CommandResult result =
-        Run("vmp verify --delay 0.5 --duration 2 --gap 5 --steps 1000 -- llvm_tail_calls " +
+        Run("between_cpu_times.sh 500 2500 verify --gap 5 --steps 1000 -- llvm_tail_calls " +
             frame_pointers + " 3");
     std::cout << result.err;
     EXPECT_EQ(result.out, "done\n");

@@ -10,7 +10,7 @@ using testing::HasSubstr;
 
 TEST_F(LuaJit, TracesAndTheInterpreterAreExact) {
   const CommandResult result =
-      Run("vmp verify --delay 0.5 --duration 3 --gap 5 --steps 1000 -- luajit "
+      Run("between_cpu_times.sh 500 3000 verify --gap 5 --steps 1000 -- luajit "
           "$tree/tests/real_vms/mixed.lua 4");
   std::cout << result.err;
   EXPECT_EQ(result.out, "done\n");

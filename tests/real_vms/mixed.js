@@ -59,6 +59,10 @@ function work(turn) {
   return total;
 }
 
-const end = Date.now() + 1000 * Number(process.argv[2] ?? 2);
-for (let turn = 0; Date.now() < end; ++turn) work(turn);
+// The clock is the cheaper to read, but a busy machine gives less CPU time than it shows.
+const seconds = Number(process.argv[2] ?? 2);
+const end = Date.now() + 1000 * seconds;
+const cpuSeconds = ({user, system} = process.cpuUsage()) => (user + system) / 1e6;
+const hasTimeLeft = () => Date.now() < end || cpuSeconds() < seconds;
+for (let turn = 0; hasTimeLeft(); ++turn) work(turn);
 console.log('done');

@@ -17,10 +17,10 @@ class Node : public InstalledTree, public testing::WithParamInterface<const char
                ") scripts=$tree/tests/real_vms\n" + commands);
   }
 
-  // The delay leaves out start-up, when the addon is not there yet.
+  // The stretch leaves out start-up, when the addon is not there yet.
   double ExactShare(const std::string& script) const {
     const CommandResult result = WithNode(
-        "vmp verify --delay 3 --duration 5 --gap 5 --steps 1000 -- $node " + script + " 9");
+        "between_cpu_times.sh 3000 8000 verify --gap 5 --steps 1000 -- $node " + script + " 9");
     EXPECT_EQ(result.status, 0) << result.err;
     std::cout << result.err;
     return ShareAfter("exact at", result.err, 20'000);
@@ -101,8 +101,8 @@ if (isMainThread) [start(1), start(1)]; else console.log(inWorker());
 
 TEST_P(Node, CodeIsFollowedAsTheCollectorMovesIt) {
   const CommandResult result = WithNode(
-      "vmp record --delay 3 --duration 3 -o p.folded -- $node --compact-on-every-full-gc "
-      "--gc-global $scripts/mixed.js 7");
+      "between_cpu_times.sh 1500 4500 record -o p.folded -- $node --compact-on-every-full-gc "
+      "--gc-global $scripts/mixed.js 5.5");
   EXPECT_EQ(result.out, "done\n") << result.err;
   EXPECT_GE(ShareAfter("Complete stacks:", result.err, 500), 0.99);
   EXPECT_GT(Count("EvacuatePages") + Count("::Evacuate"), 0);

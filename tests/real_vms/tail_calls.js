@@ -26,6 +26,10 @@ function drive() {
   if (wasm.narrow(100) !== 7) throw new Error('the result is wrong');
 }
 
-const end = Date.now() + 1000 * Number(process.argv[2] ?? 2);
-while (Date.now() < end) for (let i = 0; i < 100; ++i) drive();
+// The clock is the cheaper to read, but a busy machine gives less CPU time than it shows.
+const seconds = Number(process.argv[2] ?? 2);
+const end = Date.now() + 1000 * seconds;
+const cpuSeconds = ({user, system} = process.cpuUsage()) => (user + system) / 1e6;
+const hasTimeLeft = () => Date.now() < end || cpuSeconds() < seconds;
+while (hasTimeLeft()) for (let i = 0; i < 100; ++i) drive();
 console.log('done');

@@ -1,39 +1,23 @@
 #include <CLI/CLI.hpp>
 
-#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/cli/own_limits.h"
+#include "vm_profiler/cli/pause.h"
 #include "vm_profiler/cli/record.h"
-#include "vm_profiler/cli/recorder.h"
 #include "vm_profiler/cli/sampling_flags.h"
+#include "vm_profiler/cli/say.h"
 #include "vm_profiler/vmp.h"
 
 namespace vmp::cli {
 namespace {
 
-// Returns once the first process has done it.
-int SetPaused(pid_t process, bool paused) {
-  const Result<Channel*> found = Channel::OpenForProcess(process);
-  if (!found.ok()) {
-    Say(found.error().message);
-    return kExitOwnFailure;
-  }
-  Channel& channel = *found.value();
-  if (!channel.is_open()) {
-    Say("that recording has ended");
-    return kExitOwnFailure;
-  }
-  channel.SetPaused(paused);
-  const uint32_t before = paused ? 0 : 1;
-  channel.program_paused.WaitWhile(before, std::chrono::seconds(5));
-  if (channel.program_paused.Get() == before)
-    Say("the program has not answered yet; is it stopped?");
-  return 0;
-}
-
 CLI::Option* AddSeconds(CLI::App& command, const char* name, RecordOptions::Seconds& seconds,
                         const char* help) {
-  const auto set = [&seconds, name](double value) {
-    if (!std::isgreaterequal(value, 0.01) || value > 1e9)
-      throw CLI::ValidationError(name, "needs a number of seconds, 0.01 or more");
+  const bool is_delay = name == std::string_view("--delay");
+  const auto set = [&seconds, name, is_delay](double value) {
+    if (!std::isgreaterequal(value, is_delay ? 0 : 0.01) || value > 1e9) {
+      throw CLI::ValidationError(name, is_delay ? "needs a number of seconds, 0 or more"
+                                                : "needs a number of seconds, 0.01 or more");
+    }
     seconds = RecordOptions::Seconds(value);
   };
   return command.add_option_function<double>(name, set, help)->type_name("S");
@@ -59,11 +43,20 @@ void AddVerifyOptions(CLI::App& verify, RecordOptions& options, internal::BurstO
 }
 
 void AddRecordOptions(CLI::App& record, RecordOptions& options) {
-  record.add_option("--hz", options.sampling.hz, "Samples a second, for each thread")
+  record.add_option("--hz", options.plan.hz, "Samples a second, for each thread")
       ->check(CLI::Range(kMinHz, kMaxHz))
       ->capture_default_str();
-  sampling_flags::Add(record, options.sampling.clock, options.sampling.allocation_interval,
-                      options.metric);
+  sampling_flags::Add(record, options.plan.clock, options.plan.allocation_interval, options.metric);
+  using enum internal::EngineChoice;
+  sampling_flags::AddChoice(record, "--engine", options.plan.engine,
+                            {{"auto", kAuto}, {"outside", kOutside}, {"inside", kInside}},
+                            "How to sample (auto). 'outside' puts nothing in the program, and "
+                            "'inside' samples it by a signal");
+  record.add_option("-p,--pid", options.process, "Attach to a running process and its descendants")
+      ->type_name("PID")
+      ->check(CLI::Range(1, INT32_MAX));
+  record.add_flag("--merge", options.merge,
+                  "Save all processes in one file. This is the default with no -o");
   CLI::Option* delay =
       AddSeconds(record, "--delay", options.delay, "Start after this many seconds");
   AddSeconds(record, "--duration", options.duration,
@@ -79,8 +72,20 @@ void AddRecordOptions(CLI::App& record, RecordOptions& options) {
       ->allow_extra_args(false);
   record.footer(
       "The command comes last, after --. For example:\n  vmp record -o app.json.gz -- python3 "
-      "app.py");
+      "app.py\n  vmp record --pid 1234 --duration 10");
   record.allow_extras();
+}
+
+// Returns what is wrong with a combination of options, or null.
+const char* FindConflict(const RecordOptions& options) {
+  const bool attaches = options.process != 0;
+  if (attaches && !options.command.empty()) return "give either --pid or a command, not both";
+  if (attaches && options.plan.engine == internal::EngineChoice::kInside)
+    return "--engine inside needs a command, since an agent cannot be put into a running process";
+  if (options.plan.allocation_interval != 0 &&
+      (attaches || options.plan.engine == internal::EngineChoice::kOutside))
+    return "--alloc needs an agent in the program, so it cannot go with --pid or --engine outside";
+  return nullptr;
 }
 
 int Main(int argc, char** argv) {
@@ -103,7 +108,7 @@ int Main(int argc, char** argv) {
         ->check(CLI::PositiveNumber);
   }
 
-  // What follows -- is the command's, and must reach it untouched.
+  // The arguments after -- belong to the command, so the parser must not see them.
   char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
@@ -111,15 +116,23 @@ int Main(int argc, char** argv) {
     return app.exit(error) == 0 ? 0 : kExitOwnFailure;
   }
   if (start->parsed() || stop->parsed()) return SetPaused(process, stop->parsed());
-  if (verify.parsed()) options.sampling = {.clock = Clock::kNone, .bursts = bursts};
+  if (verify.parsed()) {
+    options.plan = {.engine = internal::EngineChoice::kInside, .clock = Clock::kNone};
+    options.bursts = bursts;
+  }
   const CLI::App& chosen = verify.parsed() ? verify : record;
-  if (chosen.remaining_size() > 0 || dashes + 1 >= argv + argc) {
+  if (dashes != argv + argc) options.command.assign(dashes + 1, argv + argc);
+  if (chosen.remaining_size() > 0 || (options.command.empty() && options.process == 0)) {
     const std::string extra =
         chosen.remaining_size() > 0 ? "unexpected '" + chosen.remaining()[0] + "'; " : "";
-    Say(extra + "the usage is: vmp " + chosen.get_name() + " [OPTIONS] -- COMMAND [ARGUMENTS]");
+    Say(extra + "the usage is: vmp " + chosen.get_name() + " [OPTIONS] -- COMMAND [ARGUMENTS]" +
+        (verify.parsed() ? "" : ", or vmp record [OPTIONS] --pid PID"));
     return kExitOwnFailure;
   }
-  options.command.assign(dashes + 1, argv + argc);
+  if (const char* conflict = FindConflict(options)) {
+    Say(conflict);
+    return kExitOwnFailure;
+  }
   return Record(std::move(options));
 }
 
@@ -129,6 +142,6 @@ int Main(int argc, char** argv) {
 int main(int argc, char** argv) try {
   return vmp::cli::Main(argc, argv);
 } catch (const std::exception& error) {
-  vmp::cli::Say(error.what());
+  vmp::cli::Say(vmp::cli::Explain(error));
   return vmp::cli::kExitOwnFailure;
 }

@@ -1,251 +1,212 @@
 #include "vm_profiler/cli/record.h"
 
-#include <fcntl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <filesystem>
-#include <iostream>
-#include <utility>
 
-#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/cli/capture.h"
+#include "vm_profiler/cli/descriptors.h"
+#include "vm_profiler/cli/launch.h"
+#include "vm_profiler/cli/own_limits.h"
 #include "vm_profiler/cli/program_check.h"
-#include "vm_profiler/cli/recorder.h"
-#include "vm_profiler/cli/verify_report.h"
-#include "vm_profiler/cli/wire.h"
+#include "vm_profiler/cli/say.h"
+#include "vm_profiler/cli/schedule.h"
+#include "vm_profiler/cli/signal_relay.h"
 #include "vm_profiler/export.h"
-#include "vm_profiler/native/module.h"
+#include "vm_profiler/images/image.h"
+#include "vm_profiler/outside/system/proc.h"
 
 namespace vmp::cli {
 namespace {
 
-namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using internal::EngineChoice;
+using std::chrono::nanoseconds;
 using Seconds = RecordOptions::Seconds;
-using std::chrono::steady_clock;
 
-constexpr Seconds kNever = Seconds::max();
-
-Result<std::string> FindPreloadLibrary() {
-  std::error_code ignored;
-  const fs::path library = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() /
-                           "lib/libvmp_preload.so";
-  if (access(library.c_str(), R_OK) != 0)
-    return internal::SystemError("cannot read " + library.string());
-  if (library.string().find_first_of(" :") == std::string::npos) return library.string();
-  // The loader splits LD_PRELOAD at both, and has no escapes.
-  const int directory = open(library.parent_path().c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-  return (fs::path("/proc") / std::to_string(getpid()) / "fd" / std::to_string(directory) /
-          library.filename())
-      .string();
+// Of the children that have been waited for.
+nanoseconds CpuTimeOfChildren() {
+  rusage usage{};
+  getrusage(RUSAGE_CHILDREN, &usage);
+  return 1s * (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+         1us * (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
 }
 
-// Runs the command, and takes in its samples until it ends.
-class Session {
+// Runs a capture to its schedule, until the program ends.
+class Run {
  public:
-  Session(const RecordOptions& options, Channel& channel, Recorder& recorder, int nothing)
-      : options_(options), channel_(channel), recorder_(recorder), nothing_(nothing) {
-    sigemptyset(&awaited_);
-    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGPIPE})
-      sigaddset(&awaited_, signal);
+  Run(const RecordOptions& options, Channel& channel, SignalWitness witness)
+      : options_(options),
+        channel_(channel),
+        relay_(std::move(witness), [this] { capture_->LetThreadsGo(); }) {}
+
+  Status Begin(pid_t process) {
+    channel_.program = process;
+    if (is_launched()) relay_.set_program(process);
+    Capture::Subject subject{process, is_launched(), channel_, [this](int wait_status) {
+                               wait_status_ = wait_status;
+                               relay_.set_program(0);
+                             }};
+    Result<std::unique_ptr<Capture>> capture =
+        options_.bursts ? Capture::ForVerifying(options_, std::move(subject))
+                        : Capture::ForRecording(options_, std::move(subject));
+    if (!capture.ok()) return capture.error();
+    capture_ = std::move(capture).value();
+    if (options_.paused)
+      Say("paused; 'vmp start " + std::to_string(process) + "' begins recording");
+    return {};
   }
 
-  // Returns the status from waitpid.
-  Result<int> Run(const std::string& program, const std::string& preload,
-                  const std::string& channel_path) {
-    sigset_t original_mask;
-    sigprocmask(SIG_BLOCK, &awaited_, &original_mask);
-    const sighandler_t original_child_action = signal(SIGCHLD, SIG_DFL);
-    const pid_t child = fork();
-    if (child < 0) return internal::SystemError("cannot start a process");
-    if (child == 0) {
-      channel_.program = getpid();
-      signal(SIGCHLD, original_child_action);
-      sigprocmask(SIG_SETMASK, &original_mask, nullptr);
-      Exec(program, preload, channel_path);
+  // Returns the program's status from waitpid, or zero if it was not launched.
+  int ToEnd() {
+    Schedule schedule(options_);
+    for (;;) {
+      capture_->CollectChildren();
+      const nanoseconds until_poll = capture_->Poll();
+      if (const std::string limit = has_finished_ ? "" : LimitInSight(); !limit.empty()) {
+        Say("the recording ends early: " + limit);
+        Finish();
+      }
+      if (IsOver()) break;
+      const Schedule::Due due = schedule.TakeDue(channel_.paused);
+      if (due.start) channel_.SetPaused(false);
+      if (due.end_window) capture_->EndWindow();
+      if (due.finish) Finish();
+      if (due.finish || due.start) continue;
+      was_ever_paused_ |= channel_.paused;
+      WaitForSignal(std::min<Seconds>({until_poll, schedule.TimeUntilNext(), 1s}));
     }
-    // Or a pipe would stay open after the program has closed its end.
-    for (const int descriptor : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing_, descriptor);
-    recorder_.set_program(child);
-    if (options_.paused) Say("paused; 'vmp start " + std::to_string(child) + "' begins recording");
-
-    int status = 0;
-    while (waitpid(child, &status, WNOHANG) == 0) {
-      ForwardSignal(child, std::min(Seconds(0.05), FollowSchedule()));
-      TakeMessages();
-    }
-    channel_.Close();
     Finish();
-    return status;
+    capture_.reset();
+    return wait_status_.value_or(0);
   }
 
  private:
-  [[noreturn]] void Exec(const std::string& program, std::string preload,
-                         const std::string& channel_path) const {
-    // To see allocations, the hooks must come before any allocator that is preloaded.
-    if (const char* others = std::getenv("LD_PRELOAD")) {
-      preload = options_.sampling.allocation_interval != 0 ? preload + ':' + others
-                                                           : others + (':' + preload);
-    }
-    // AddressSanitizer would refuse to start behind any library, though the hooks forward to it.
-    const char* asan_options = std::getenv("ASAN_OPTIONS");
-    if (asan_options != nullptr || NeedsLibrary(program, "libasan.") ||
-        NeedsLibrary(program, "libclang_rt.asan")) {
-      const std::string lenient =
-          std::string("verify_asan_link_order=0:") + (asan_options != nullptr ? asan_options : "");
-      setenv("ASAN_OPTIONS", lenient.c_str(), 1);
-    }
-    setenv("LD_PRELOAD", preload.c_str(), 1);
-    setenv(kChannelVariable, channel_path.c_str(), 1);
-    std::vector<char*> words;
-    words.reserve(options_.command.size() + 1);
-    for (const std::string& word : options_.command)
-      words.push_back(const_cast<char*>(word.c_str()));
-    words.push_back(nullptr);
-    execvp(program.c_str(), words.data());
-    Say(internal::SystemError("cannot run " + program).message);
-    _exit(kExitCannotRun);
+  bool is_launched() const { return options_.process == 0; }
+  bool has_program_ended() const {
+    return is_launched() ? wait_status_.has_value() : !capture_->is_first_process_alive();
   }
 
-  // Does what is due, and returns the time until the next thing is.
-  Seconds FollowSchedule() {
-    const Seconds now = steady_clock::now() - began_;
-    if (now >= start_at_) {
-      start_at_ = kNever;
-      channel_.SetPaused(false);
-    }
-    if (!channel_.paused && !has_recorded_) {
-      has_recorded_ = true;
-      if (options_.duration > Seconds::zero()) stop_at_ = now + options_.duration;
-      if (options_.every > Seconds::zero()) window_ends_at_ = now + options_.every;
-    }
-    if (now >= stop_at_) {
-      stop_at_ = window_ends_at_ = kNever;
-      channel_.Close();
-      finish_at_ = now + Seconds(0.3);  // Time for the last samples to arrive.
-    }
-    if (now >= finish_at_) {
-      finish_at_ = kNever;
-      Finish();
-    }
-    if (now >= window_ends_at_) {
-      recorder_.EndWindow(/*is_last=*/false);
-      while (window_ends_at_ <= now) window_ends_at_ += options_.every;
-    }
-    return std::min({start_at_, stop_at_, finish_at_, window_ends_at_}) - now;
-  }
-
-  // The terminal sends its signals to the command as well, so only a process's are passed on.
-  void ForwardSignal(pid_t child, Seconds timeout) const {
-    const timespec time{0, std::chrono::duration_cast<std::chrono::nanoseconds>(timeout).count()};
-    siginfo_t info{};
-    const int signal = sigtimedwait(&awaited_, &info, &time);
-    const bool from_another_process =
-        info.si_code <= 0 && info.si_pid != child && info.si_pid != getpid();
-    // A hangup goes to the session's leader alone.
-    const bool is_hangup_for_us = signal == SIGHUP && getsid(0) == getpid();
-    if (signal > 0 && signal != SIGCHLD && (from_another_process || is_hangup_for_us))
-      kill(child, signal);
+  // A program that we launched has to be waited for, even once the recording has ended. A duration
+  // outlasts the first process, for the sake of daemons.
+  bool IsOver() const {
+    const bool is_called_off = has_finished_ || was_interrupted_;
+    if (!is_launched() && is_called_off) return true;
+    return has_program_ended() && (is_called_off || options_.duration == Seconds::zero() ||
+                                   !capture_->is_any_process_alive());
   }
 
   void Finish() {
     if (std::exchange(has_finished_, true)) return;
-    TakeMessages();
-    if (!options_.sampling.bursts) recorder_.EndWindow(/*is_last=*/true);
-    if (channel_.agent_count == 0)
-      Say("the profiler was never loaded into the program, so the profile is empty");
-    if (const std::string problem = channel_.problem(); !problem.empty())
-      Say("not all was recorded: " + problem);
-    if (channel_.dropped_messages > 0) {
-      Say(std::to_string(channel_.dropped_messages) +
-          " batches of samples, each of up to 0.1 s, were lost on the way");
-    }
-    if (options_.sampling.bursts)
-      std::cerr << VerifyReportOf(recorder_.TakeWindow(/*is_last=*/true));
+    const bool has_ended = has_program_ended();
+    capture_->Finish(has_ended, was_ever_paused_ ? 0ns : CpuTimeOfChildren());
   }
 
-  void TakeMessages() {
-    for (const std::string& message : channel_.Receive()) {
-      if (auto profile =
-              message.empty() ? std::nullopt : Decode(std::string_view(message).substr(1))) {
-        recorder_.Add(MessageKind{message[0]}, std::move(*profile));
-      } else {
-        ++channel_.dropped_messages;
-      }
-    }
+  void WaitForSignal(Seconds timeout) {
+    const int signal =
+        relay_.Wait(std::chrono::duration_cast<nanoseconds>(std::max(timeout, Seconds::zero())));
+    const bool is_running = is_launched() && !wait_status_;
+    // A program may take SIGHUP as a request to reload, and run on.
+    was_interrupted_ |= signal == SIGINT || signal == SIGTERM || signal == SIGQUIT ||
+                        (signal == SIGHUP && !is_running);
   }
 
   const RecordOptions& options_;
   Channel& channel_;
-  Recorder& recorder_;
-  int nothing_;
-  sigset_t awaited_{};
-  const steady_clock::time_point began_ = steady_clock::now();
-  Seconds start_at_ = options_.delay > Seconds::zero() ? options_.delay : kNever;
-  Seconds stop_at_ = kNever;
-  Seconds finish_at_ = kNever;
-  Seconds window_ends_at_ = kNever;
-  bool has_recorded_ = false;
+  SignalRelay relay_;
+  std::unique_ptr<Capture> capture_;
+  std::optional<int> wait_status_;
   bool has_finished_ = false;
+  bool was_interrupted_ = false;
+  bool was_ever_paused_ = false;
 };
-
-int EndAs(int wait_status) {
-  if (WIFEXITED(wait_status)) return WEXITSTATUS(wait_status);
-  const int fatal = WTERMSIG(wait_status);
-  const rlimit no_core{};
-  setrlimit(RLIMIT_CORE, &no_core);
-  signal(fatal, SIG_DFL);
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, fatal);
-  sigprocmask(SIG_UNBLOCK, &only, nullptr);
-  raise(fatal);
-  return 128 + fatal;
-}
 
 int Fail(const Error& error, int status = kExitOwnFailure) {
   Say(error.message);
   return status;
 }
 
+// Returns the name of the process's program.
+Result<std::string> CheckProcess(pid_t id) {
+  const internal::ProcessId process{id};
+  const std::string name = "process " + std::to_string(id);
+  const std::optional<internal::TaskStatus> status = internal::StatusOf(process);
+  if (!status) return Error{ErrorCode::kNotFound, "there is no " + name};
+  if (const int64_t owner = internal::StatusField(process, "Tgid").value_or(id); owner != id) {
+    return InvalidArgument(std::to_string(id) + " is a thread of process " + std::to_string(owner) +
+                           ". Give that id to --pid");
+  }
+  if (id == getpid()) return InvalidArgument("vmp cannot record itself");
+  std::string program = status->name;
+  std::ranges::replace_if(program, [](unsigned char c) { return c == '/' || c < ' '; }, '_');
+  return program;
+}
+
+Status ChooseOutputs(const std::string& program, RecordOptions& options) {
+  if (options.outputs.empty() && !options.bursts) {
+    const pid_t id = options.process != 0 ? options.process : getpid();
+    options.outputs = {std::string(internal::FileName(program)) + '-' + std::to_string(id) +
+                       ".html"};
+    options.merge = true;
+  }
+  for (const std::string& output : options.outputs) {
+    if (Status writable = CheckProfilePath(output); !writable.ok()) return writable;
+  }
+  return {};
+}
+
+// Shared memory counts as a file, so a small `ulimit -f` forbids it. The outside engine needs none.
+Result<Channel::Created> CreateChannel(bool needs_agent, RecordOptions& options) {
+  Result<Channel::Created> shared = Channel::Create();
+  if (shared.ok() || needs_agent || options.paused) return shared;
+  Result<Channel::Created> own = Channel::CreateUnshared();
+  if (!own.ok()) return shared;
+  Say(shared.error().message +
+      ". The recording goes on with no agent, and 'vmp stop' cannot pause it");
+  options.plan.has_agents = false;
+  options.plan.engine = EngineChoice::kOutside;
+  return own;
+}
+
 }  // namespace
 
 int Record(RecordOptions options) {
-  // If a standard descriptor is closed, these keep the channel from getting its number.
-  int nothing = -1;
-  do {
-    nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
-  } while (nothing >= 0 && nothing <= STDERR_FILENO);
-
-  const Result<std::string> program = FindProfilableProgram(options.command[0]);
+  InheritedDescriptors descriptors;
+  if (const Status prepared = PrepareForLimits(); !prepared.ok()) return Fail(prepared.error());
+  internal::Plan& plan = options.plan;
+  const bool launches = options.process == 0;
+  const bool needs_agent = plan.engine == EngineChoice::kInside || plan.allocation_interval != 0;
+  plan.has_agents = launches && plan.engine != EngineChoice::kOutside;
+  const Result<std::string> program = launches
+                                          ? FindProfilableProgram(options.command[0], needs_agent)
+                                          : CheckProcess(options.process);
+  if (!program.ok() && !launches) return Fail(program.error());
   if (!program.ok())
     return Fail(program.error(),
                 program.error().code == ErrorCode::kNotFound ? kExitNotFound : kExitCannotRun);
-  if (options.outputs.empty() && !options.sampling.bursts) {
-    options.outputs = {std::string(internal::FileName(program.value())) + '-' +
-                       std::to_string(getpid()) + ".html"};
-  }
-  for (const std::string& output : options.outputs) {
-    if (const Status writable = CheckProfilePath(output); !writable.ok())
-      return Fail(writable.error());
-  }
-  const Result<std::string> preload = FindPreloadLibrary();
-  if (!preload.ok()) return Fail(preload.error());
-  const auto created =
-      Channel::Create(options.sampling, options.paused || options.delay > Seconds::zero());
+  if (const Status chosen = ChooseOutputs(program.value(), options); !chosen.ok())
+    return Fail(chosen.error());
+
+  const InheritedSignals inherited{SignalRelay::BlockSignals(), signal(SIGCHLD, SIG_DFL)};
+  const Result<Channel::Created> created = CreateChannel(needs_agent, options);
   if (!created.ok()) return Fail(created.error());
   Channel& channel = *created->channel;
+  channel.paused = options.paused || options.delay > Seconds::zero();
+  channel.program_paused.Set(channel.paused ? 1 : 0);
 
-  Recorder recorder(options.outputs, options.metric, options.every > Seconds::zero());
-  if (const auto file = internal::Mapping::OfFile(program.value()); file.ok())
-    recorder.NoteFile(program.value(), file->bytes());
-  const Result<int> status = Session(options, channel, recorder, nothing)
-                                 .Run(program.value(), preload.value(), created->path);
-  if (!status.ok()) return Fail(status.error());
+  Run run(options, channel, launches ? SignalWitness::Start() : SignalWitness());
+  if (!launches) {
+    const Status begun = run.Begin(options.process);
+    return begun.ok() ? run.ToEnd() : Fail(begun.error());
+  }
 
-  return EndAs(status.value());
+  Result<Launch> launch =
+      Launch::Prepare(options, program.value(), plan.has_agents ? created->path : "", inherited);
+  if (!launch.ok()) return Fail(launch.error());
+  if (const Status begun = run.Begin(launch->child()); !begun.ok()) return Fail(begun.error());
+  descriptors.Close(options.outputs);
+  launch->Release();
+  return EndAs(run.ToEnd());
 }
 
 }  // namespace vmp::cli

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/outside/plan.h"
 #include "vm_profiler/profile.h"
 
 namespace vmp::cli {
@@ -16,17 +16,22 @@ inline constexpr int kExitNotFound = 127;
 struct RecordOptions {
   using Seconds = std::chrono::duration<double>;
 
-  Settings sampling;
+  internal::Plan plan;
+  std::optional<internal::BurstOptions> bursts;  // Only for `vmp verify`.
   Profile::Metric metric = Profile::Metric::kTime;
   Seconds delay{};
   Seconds duration{};  // Zero for no limit.
   Seconds every{};     // Zero for one window.
   bool paused = false;
+  bool merge = false;
   std::vector<std::string> outputs;
+  // One of these two is set.
+  pid_t process = 0;
   std::vector<std::string> command;
 };
 
-// Returns the command's exit status, or ends this process by the signal that ended the command.
+// Runs the command under the profiler, and returns its exit status. If a signal ended the command,
+// ends this process with the same signal instead. With a process to attach to, it returns zero.
 int Record(RecordOptions options);
 
 }  // namespace vmp::cli

@@ -1,59 +1,30 @@
 #pragma once
 
 #include <map>
-#include <set>
-#include <string>
 #include <vector>
 
-#include "vm_profiler/cli/channel.h"
+#include "vm_profiler/outside/process_table.h"
 #include "vm_profiler/profile/profile_merger.h"
 
 namespace vmp::cli {
 
-// Prints a line to standard error, after "vmp: ".
-void Say(const std::string& message);
-
-// Gathers what the agents send, by process, and writes it out.
+// Gathers the profiles of a window by process, across each one's execs.
 class Recorder {
  public:
-  Recorder(std::vector<std::string> outputs, Profile::Metric metric, bool numbers_windows)
-      : outputs_(std::move(outputs)), metric_(metric), numbers_windows_(numbers_windows) {}
+  explicit Recorder(int64_t first_process) : first_process_(first_process) {}
 
-  // The process whose files get no id in their names.
-  void set_program(int64_t process) {
-    program_ = process;
-    processes_.try_emplace(process);
-  }
-  // Says so, once, if the file has a profiler of its own.
-  void NoteFile(const std::string& path, std::span<const uint8_t> file);
-
-  void Add(MessageKind kind, Profile message);
-  // Both begin the next window. The first returns each process's profile, with the program's last.
-  // The second writes their files.
-  std::vector<Profile> TakeWindow(bool is_last);
-  void EndWindow(bool is_last);
+  void Add(internal::Continuity continuity, Profile part);
+  // Returns each process's profile, and begins the next window. The first process's comes last, and
+  // is there even if it is empty. Blocks that are live stay so for the processes in `goes_on`.
+  std::vector<Profile> TakeWindow(const std::function<bool(internal::ProcessId)>& goes_on);
 
  private:
-  struct Process {
-    internal::ProfileMerger window;
-    bool left_by_exec = false;  // Until it is heard from again.
-    std::map<ThreadId, std::string> thread_names;
-    std::map<std::string, std::shared_ptr<const std::string>> sources;  // Each is sent only once.
-  };
-
-  void Save(const Profile& profile, const std::string& output) const;
-
-  std::vector<std::string> outputs_;
-  Profile::Metric metric_;
-  bool numbers_windows_;
-  int64_t program_ = 0;
-  size_t window_number_ = 1;
-  std::map<int64_t, Process> processes_;
-  // Opened when first mentioned, since a library may be deleted soon after it is loaded.
-  std::map<std::pair<std::string, std::vector<uint8_t>>, std::shared_ptr<const internal::Mapping>>
-      files_;
-  std::set<std::string> files_with_own_profiler_;
-  internal::Symbolizers symbolizers_;
+  const int64_t first_process_;
+  std::map<int64_t, internal::ProfileMerger> windows_;
+  // One file for all the processes that have it. Without that, a long build would run out of
+  // mappings.
+  std::map<internal::ModuleKey, std::shared_ptr<const internal::Image>> files_;
+  Profile settings_;  // Those of the first process's latest profile, for when it has ended.
 };
 
 }  // namespace vmp::cli

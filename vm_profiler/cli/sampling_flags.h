@@ -9,7 +9,8 @@
 
 namespace vmp::cli::sampling_flags {
 
-// Such as "4096", "512k" or "1MiB". Zero if it is not a size, or too large for an interval.
+// Parses a size such as "4096", "512k" or "1MiB". Returns zero if the text is not a size, or is too
+// large for an allocation interval.
 inline uint64_t ParseInterval(std::string_view text) {
   uint64_t number = 0;
   const auto [rest, failure] = std::from_chars(text.begin(), text.end(), number);
@@ -35,13 +36,17 @@ CLI::Option* AddChoice(CLI::App& app, const char* flag, T& value,
       ->check(CLI::IsMember(choices));
 }
 
-// Adds --clock, --alloc and --metric. The three values must outlast the parsing.
+// Adds --clock, --alloc and --metric. Parsing writes to the three variables, so they must outlive
+// it.
 inline std::array<CLI::Option*, 3> Add(CLI::App& app, Clock& clock, uint64_t& allocation_interval,
                                        Profile::Metric& metric) {
   using enum Profile::Metric;
   CLI::Option* clock_flag = AddChoice(
       app, "--clock", clock, {{"cpu", Clock::kCpu}, {"wall", Clock::kWall}, {"none", Clock::kNone}},
-      "What time to profile (cpu). 'wall' makes calls such as poll and nanosleep fail with EINTR");
+      "What time to profile (cpu). 'wall' can cut a large read or write short. By a signal, it "
+      "also "
+      "makes calls such as poll and "
+      "nanosleep fail with EINTR");
   const auto set_interval = [&allocation_interval](const std::string& text) {
     allocation_interval = ParseInterval(text);
     if (allocation_interval == 0)

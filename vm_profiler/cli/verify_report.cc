@@ -6,8 +6,9 @@
 #include <sstream>
 
 #include "vm_profiler/export/text.h"
-#include "vm_profiler/native/module.h"
-#include "vm_profiler/verify/bursts.h"
+#include "vm_profiler/images/image.h"
+#include "vm_profiler/profile/provenance.h"
+#include "vm_profiler/verify/verdict.h"
 
 namespace vmp::cli {
 namespace {
@@ -61,6 +62,22 @@ void WriteRow(std::ostream& out, std::string_view code, const Counts& counts) {
   out << '\n';
 }
 
+internal::ProvenanceCounts FramesByProvenance(std::span<const Profile> findings) {
+  internal::ProvenanceCounts counts{};
+  for (const Profile& profile : findings) {
+    for (const Profile::Thread& thread : profile.threads) {
+      for (const Profile::Sample& sample : thread.samples) {
+        const std::string_view name = LabelOf(profile, sample, internal::kProvenanceLabel);
+        for (size_t i = 0; i < counts.size(); ++i) {
+          if (name == internal::NameOf(static_cast<Provenance>(i)))
+            counts[i] += static_cast<uint64_t>(sample.weight);
+        }
+      }
+    }
+  }
+  return counts;
+}
+
 }  // namespace
 
 std::string VerifyReportOf(std::span<const Profile> findings) {
@@ -94,7 +111,8 @@ std::string VerifyReportOf(std::span<const Profile> findings) {
   WriteRow(out, "all", total);
   out << "\nOf the callers in exact stacks, a call or a return confirmed "
       << total[Verdict::kConfirmedFrames] << " and none confirmed "
-      << total[Verdict::kUnconfirmedFrames] << ".\n";
+      << total[Verdict::kUnconfirmedFrames] << ".\n"
+      << internal::ProvenanceLine(FramesByProvenance(findings));
 
   std::vector<std::pair<std::string, int64_t>> places(by_place.begin(), by_place.end());
   std::ranges::stable_sort(places, std::greater(), [](const auto& place) { return place.second; });

@@ -86,12 +86,26 @@ static void CheckErrors(void) {
 
 static vmp_stack fiber_stack;
 static const char* why_incomplete = "not walked";
+static vmp_stack_copy fiber_copy = {.size = sizeof fiber_copy};
+static size_t frames_in_place;
 
 static void WalkInHandler(int signal, siginfo_t* info, void* ucontext) {
+  static char buffer[1 << 16];
   vmp_frame frames[64];
   (void)signal, (void)info;
-  if (vmp_walk(NULL, ucontext, thread, frames, 64, &why_incomplete) < 6)
-    why_incomplete = "too short";
+  frames_in_place = vmp_walk(NULL, ucontext, thread, frames, 64, &why_incomplete);
+  if (frames_in_place < 6) why_incomplete = "too short";
+  CHECK(vmp_copy_stack(ucontext, thread, buffer, sizeof buffer, &fiber_copy) == VMP_OK);
+}
+
+/* The fiber has ended by now. */
+static void WalkTheFibersCopy(void) {
+  vmp_frame frames[64];
+  CHECK(vmp_walk_copy(NULL, &fiber_copy, frames, 64, &why_incomplete) == frames_in_place);
+  CHECK(why_incomplete == NULL && frames[1].provenance == VMP_PROVENANCE_COMPILER);
+  fiber_copy.byte_count = 0;
+  CHECK(vmp_walk_copy(NULL, &fiber_copy, frames, 64, &why_incomplete) == 1);
+  CHECK(why_incomplete != NULL && strcmp(why_incomplete, "stack copy ended") == 0);
 }
 
 static void Fiber(void) {
@@ -115,6 +129,7 @@ static void WalkOutOfAFiber(void) {
   swapcontext(&resumer, &fiber);
   vmp_end_resume(thread, &resumed_from);
   CHECK(why_incomplete == NULL);
+  WalkTheFibersCopy();
 }
 
 int main(void) {

@@ -2,7 +2,7 @@
 //
 //   vmp::ProfileLlvmJit(*jit).OrAbort();  // Before any module is compiled.
 //
-// It is all in this header, so that it is compiled against your own LLVM.
+// The adapter is header-only, so that it is compiled against your own version of LLVM.
 #pragma once
 
 #include <llvm/DebugInfo/DWARF/DWARFContext.h>
@@ -22,8 +22,9 @@
 namespace vmp {
 namespace internal {
 
-// LLVM's own unwind data is wrong around tailcc calls, and missing for nounwind functions, so rules
-// are inferred. Any thread.
+// Registers the functions of each object that the JIT loads. Their rules are inferred, because
+// LLVM's own unwind data is wrong around tailcc calls and missing for nounwind functions. LLVM may
+// call the listener from any thread.
 class OrcListener final : public llvm::JITEventListener {
  public:
   void notifyObjectLoaded(ObjectKey key, const llvm::object::ObjectFile& object,
@@ -68,7 +69,9 @@ class OrcListener final : public llvm::JITEventListener {
     return sections;
   }
 
-  // A function that only makes tail calls pops what those that it jumps to do.
+  // Infers the rules for all of a section's functions at once. A function that only makes tail
+  // calls has no return to show how many arguments it pops, so inference must also see the
+  // functions that it jumps to.
   static void InferTogether(Functions& functions) {
     const Address start = functions.begin()->first;
     const size_t size = functions.rbegin()->second.range.end() - start;
@@ -112,7 +115,8 @@ inline Status ProfileLlvmJit(llvm::orc::LLJIT& jit) {
   auto* layer = llvm::dyn_cast<llvm::orc::RTDyldObjectLinkingLayer>(&jit.getObjLinkingLayer());
   if (layer == nullptr)
     return InvalidArgument("the JIT links with JITLink, but the listener needs RuntimeDyld");
-  static auto* const listener = new internal::OrcListener;  // It must outlast every JIT.
+  // Never deleted, because the listener must outlive every JIT.
+  static auto* const listener = new internal::OrcListener;
   layer->registerJITEventListener(*listener);
   return {};
 }

@@ -3,6 +3,7 @@
 
 #include "codemap/infer/infer.h"
 #include "vm_profiler/adapters/luajit/interpreter.h"
+#include "vm_profiler/native_modules.h"
 #include "vm_profiler/profiler.h"
 
 namespace vmp::luajit_adapter {
@@ -13,7 +14,8 @@ using Bytes = std::span<const uint8_t>;
 constexpr uint8_t kFrameSize = 80;
 constexpr uint8_t kTraceSaveArea = 16;  // Beneath the frame, while a trace runs.
 
-// It has no symbols, but all of it has the same rule.
+// The interpreter has no symbols to give its bounds, but its unwind data has one rule for all of
+// it.
 AddressRange ExtentOf(const CodeMap::Reader& code, Address inside, const UnwindRule& rule) {
   Address start = inside;
   Address end = inside;
@@ -44,7 +46,10 @@ Cfa SearchForFrame(UnwindTableBuilder& builder) {
 Result<UnwindRule> RegisterInterpreter(Address inside) {
   const Error unknown =
       InvalidArgument("this build of LuaJIT has an interpreter of an unknown shape");
-  const CodeMap::Reader reader(ProcessCodeMap());
+  // The process's own map has native rules only while a profile is taken inside the process.
+  CodeMap native_code;
+  const NativeModules modules(native_code);
+  const CodeMap::Reader reader(native_code);
   const std::optional<UnwindRule> body = reader.RuleAt(inside);
   if (!body || body->cfa != Cfa::At(Register::kRsp, kFrameSize)) return unknown;
   UnwindRule in_trace = body->With(Register::kR12, Location::AtCfa(-kFrameSize))
@@ -65,12 +70,14 @@ Result<UnwindRule> RegisterInterpreter(Address inside) {
                               {static_cast<CodeOffset>(trace_exit), in_trace}}});
   if (!inferred.ok()) return inferred.error();
 
-  // A gap would let the rule that is being replaced show through, so this one fails instead.
+  // Where inference is unsure, a gap would let the wrong rule beneath show through. This rule reads
+  // address zero instead, so that the walk ends and says so.
   UnwindTableBuilder builder;
   const UnwindRule unsure{
       Cfa::At(Register::kRsp, kWordSize),
       Location::AtComputed(builder.AddExpression(std::array<uint8_t, 1>{0x30}))};
   UnwindRule in_exit = in_trace;
+  in_exit.provenance = Provenance::kVm;
   in_exit.cfa = SearchForFrame(builder);
   for (uint32_t offset = 0; offset < code.size(); ++offset) {
     UnwindRule rule = inferred->rules.RuleAt(CodeOffset{offset}).value_or(unsure);

@@ -35,7 +35,8 @@ class Traces {
   Traces& operator=(const Traces&) = delete;
   ~Traces() { Flush(); }
 
-  // A side trace is entered with its parent's spill slots still on the stack.
+  // Registers a trace. A side trace is entered with its parent's spill slots still on the stack, so
+  // inference starts from the rule for the parent's body.
   void Add(TraceNumber number, TraceNumber parent, AddressRange code, std::string_view source,
            uint32_t line) {
     const auto found = traces_.find(parent);
@@ -100,7 +101,8 @@ int Destroy(lua_State* lua) {
 }  // namespace
 }  // namespace vmp::luajit_adapter
 
-// Lua calls this straight from its interpreter. It returns nothing, or why it could not attach.
+// The module's entry point. LuaJIT calls it directly from the interpreter, so its return address
+// locates the interpreter's code. It gives Lua no result on success, or else an error message.
 extern "C" [[gnu::visibility("default")]] int luaopen_vmp_luajit(lua_State* lua) {
   using namespace vmp::luajit_adapter;
   static const auto* const root_entry =

@@ -9,7 +9,8 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 
-// Takes `separator` and a number off the end. Leaves the text alone if they are not there.
+// Removes `separator` and a number from the end of `text`, and returns the number. If `text` does
+// not end that way, leaves it unchanged.
 std::optional<uint32_t> TakeLastNumber(std::string_view& text, char separator) {
   const size_t at = text.rfind(separator);
   uint32_t number = 0;
@@ -20,7 +21,8 @@ std::optional<uint32_t> TakeLastNumber(std::string_view& text, char separator) {
   return number;
 }
 
-// Both the function's name and its file's may have spaces.
+// Finds the space between a function's name and its file. Either may contain spaces, so this first
+// looks for the usual beginnings of a path or a URL.
 size_t FindSpaceBeforeFile(std::string_view text) {
   size_t first = kNowhere;
   for (const std::string_view start : {" /", " node:", " file:", " http:", " https:", " data:"})

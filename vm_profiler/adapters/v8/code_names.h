@@ -12,8 +12,9 @@ struct CodeName {
   bool is_javascript = false;
 };
 
-// Reads what V8 logs, such as "JS:*fib /app.js:3:13", "JS:add-0-liftoff" or "Builtin:Add". A
-// JavaScript function's tier is that of machine code, even if its mark says interpreted.
+// Parses the name that V8 logs for a piece of code, such as "JS:*fib /app.js:3:13",
+// "JS:add-0-liftoff" or "Builtin:Add". A JavaScript function always gets a machine-code tier, even
+// if V8 marks it as interpreted. The caller tells bytecode by the type of the event.
 CodeName ParseCodeName(std::string_view logged, bool is_wasm);
 
 }  // namespace vmp::v8_adapter

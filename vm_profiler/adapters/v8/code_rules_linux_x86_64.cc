@@ -4,12 +4,12 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <fstream>
-#include <sstream>
 
 #include "codemap/infer/infer.h"
 #include "codemap/layouts.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
+#include "vm_profiler/native_modules.h"
+#include "vm_profiler/os/memory_map.h"
 
 // V8 exports these for debuggers.
 extern "C" {
@@ -65,7 +65,10 @@ void CoverStackScanner(CodeMap& map, Address anywhere_in_v8) {
   // push rbp; mov rbp, rsp; push 0xcdcdcd
   constexpr std::array<uint8_t, 9> kStart = {0x55, 0x48, 0x89, 0xe5, 0x68, 0xcd, 0xcd, 0xcd, 0};
   constexpr size_t kLongest = 128;
-  const CodeMap::Reader reader(map);
+  // The process's own map has native rules only while a profile is taken inside the process.
+  CodeMap native_code;
+  const NativeModules modules(native_code);
+  const CodeMap::Reader reader(native_code);
   const AddressRange v8 = FindMapping(anywhere_in_v8).value_or(AddressRange());
   if (v8.size <= kLongest) return;
   AddressRange routine{
@@ -93,16 +96,8 @@ std::optional<Address> FindCopyOfBuiltins(AddressRange builtins, AddressRange is
 }
 
 std::optional<AddressRange> FindMapping(Address address) {
-  std::ifstream maps("/proc/self/maps");
-  for (std::string line; std::getline(maps, line);) {
-    uintptr_t start = 0;
-    uintptr_t end = 0;
-    char dash = 0;
-    std::istringstream(line) >> std::hex >> start >> dash >> end;
-    if (const AddressRange mapping{Address(start), end - start}; mapping.Contains(address))
-      return mapping;
-  }
-  return std::nullopt;
+  const auto found = internal::FindOwnMapping(address);
+  return found ? std::optional(found->range) : std::nullopt;
 }
 
 }  // namespace vmp::v8_adapter

@@ -24,8 +24,9 @@ using Places = std::vector<Place>;
 
 AddressRange RangeOf(const Event& event) { return {Address::Of(event.code_start), event.code_len}; }
 
-// One isolate's code. Events come from its own thread, and also from its compilers and collectors.
-// V8 never says that code has died: new code evicts it, or the isolate ends.
+// Tracks one isolate's code. Events come from the isolate's own thread, and also from its compiler
+// and garbage-collector threads. V8 never reports that code has been freed, so a region stays until
+// new code evicts it or the isolate ends.
 class IsolateCode {
  public:
   explicit IsolateCode(v8::Isolate& isolate) {
@@ -45,7 +46,9 @@ class IsolateCode {
   }
 
   void OnPlaces(Address code, Places places) {
-    constexpr size_t kMostAwaited = 1000;  // Not all such code is ever announced.
+    // V8 reports source positions before it announces their code, and never announces some of that
+    // code. This bounds the positions that are left waiting.
+    constexpr size_t kMostAwaited = 1000;
     const std::lock_guard lock(mutex_);
     if (awaited_.size() > kMostAwaited) awaited_.clear();
     awaited_[code] = std::move(places);
@@ -56,7 +59,8 @@ class IsolateCode {
     const std::string_view logged(event.name.str, event.name.len);
     const CodeName name = ParseCodeName(logged, event.code_type == Event::WASM_CODE);
     Region region{range, name.function, name.tier};
-    // Built-ins serve every isolate, and are announced again for each function that one stands for.
+    // All isolates share the built-ins, and V8 announces a built-in again for each JavaScript
+    // function that it implements. Register each only once, under its own name.
     const bool is_builtin = builtins_.Contains(range.start);
     if (is_builtin && (name.is_javascript || NameAt(range.start) == logged)) return;
     if (event.code_type == Event::BYTE_CODE) {
@@ -71,7 +75,8 @@ class IsolateCode {
     if (!is_builtin && event.code_type != Event::WASM_CODE) Own(id);
   }
 
-  // Frames keep the old address until the collection ends, so that becomes an alias.
+  // Frames on the stack keep the code's old address until the garbage collection ends, so the old
+  // range becomes an alias of the new one.
   void OnMoved(AddressRange from, Address to) {
     const RegionId id = CodeMap::Reader(map_).Find(from.start).value_or(CodeLocation()).region;
     if (map_.RangeOf(id) == from && map_.Move(id, to).ok()) Own(map_.AddAlias(from, to));
@@ -84,8 +89,9 @@ class IsolateCode {
     return description ? description->frames[0].function.name : "";
   }
 
-  // Optimized code also has the places of what it inlined, with no word of which script they are
-  // in. So it gets lines only for those that its function's bytecode has.
+  // Converts the code's character offsets to lines. Optimized code also has offsets from inlined
+  // functions, and V8 does not say which script those are in. It therefore gets lines only for the
+  // offsets that were seen in its own function's bytecode.
   std::vector<PositionRow> LinesOf(const Event& event, std::string_view function) {
     constexpr size_t kMostFunctions = 100'000;
     std::unique_lock lock(mutex_);
@@ -107,7 +113,8 @@ class IsolateCode {
     return rows;
   }
 
-  // They lie at the start of each mapping of WebAssembly code.
+  // V8 does not announce WebAssembly's jump tables. They lie at the start of each mapping of
+  // WebAssembly code, so this covers the range before the first function with an arena.
   void CoverJumpTables(Address function) {
     const std::lock_guard lock(mutex_);
     if (wasm_mapping_.Contains(function)) return;
@@ -128,16 +135,16 @@ class IsolateCode {
 
   CodeMap& map_ = ProcessCodeMap();
   AddressRange builtins_;
-  // Only for the isolate's own thread, which is the one that announces JavaScript.
+  // Only the isolate's own thread announces JavaScript code, so this member needs no lock.
   std::unordered_map<size_t, std::map<int, uint32_t>> lines_by_function_;
 
-  std::mutex mutex_;  // Guards the rest.
+  std::mutex mutex_;  // Guards the members below.
   std::map<Address, Places> awaited_;
   std::vector<RegionId> owned_;
   AddressRange wasm_mapping_;
 };
 
-// Never destroyed, since V8's threads may outlive main.
+// The isolates that have loaded the addon. Never destroyed, since V8's threads may outlive main.
 struct Isolates {
   static Isolates& Get() {
     static auto* const instance = new Isolates;

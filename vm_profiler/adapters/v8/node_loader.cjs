@@ -1,4 +1,5 @@
-// `vmp record` has each of Node's threads require this first. Nothing here may stop the program.
+// `vmp record` makes each of Node's threads require this file first. It must not throw, since that
+// would stop the program.
 'use strict';
 
 const [major, minor] = process.versions.v8.split('.');

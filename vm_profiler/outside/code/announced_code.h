@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "vm_profiler/discover/registered_frames.h"
+#include "vm_profiler/link/events.h"
+
+namespace vmp::internal {
+
+// The code that a process has announced through its agent: a VM's regions, and the unwind data that
+// JITs register. An announcement is kept as it came, and is decoded only when a walk is due. Code
+// that dies between two samples then costs little, and so does a fork. One thread at a time.
+class AnnouncedCode {
+ public:
+  AnnouncedCode(const Target& target, CodeMap& map) : map_(map), frames_(target, map) {}
+
+  void InheritFrom(const AnnouncedCode& parent);
+
+  void AddRegion(const RegionEvent& event, std::string_view segments);
+  void MoveRegion(const RegionEvent& event);
+  void RemoveRegion(const RegionEvent& event);
+  void RegisterFrames(Address first_record, std::string_view records, Address first_cie,
+                      std::string_view earlier_cies);
+  void DeregisterFrames(Address first_record);
+  // After an announcement was lost, any of the others may be out of date.
+  void ForgetAll();
+
+  // Brings the code map up to date. Returns false if some announcement made no sense.
+  bool Apply();
+
+ private:
+  // A region's map and id, or a registration's address and RegionId::kNone.
+  using Key = std::pair<Address, RegionId>;
+  // For a registration, `start` is where its earlier CIEs were. They follow its records in `bytes`.
+  struct Announcement {
+    Address start;
+    Address record;
+    std::shared_ptr<const std::string> bytes;
+    size_t size_of_records = 0;
+    RegionId id_in_our_map = RegionId::kNone;
+  };
+
+  void Add(Key key, Announcement announcement);
+  std::optional<Announcement> Remove(Key key);
+
+  CodeMap& map_;
+  RegisteredFrames frames_;
+  std::map<Key, Announcement> announcements_;
+  std::set<Key> not_applied_;
+};
+
+}  // namespace vmp::internal

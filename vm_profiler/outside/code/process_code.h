@@ -1,0 +1,73 @@
+#pragma once
+
+#include "vm_profiler/discover/jit_listings.h"
+#include "vm_profiler/discover/module_table.h"
+#include "vm_profiler/outside/code/announced_code.h"
+#include "vm_profiler/outside/code/embedded_vms.h"
+#include "vm_profiler/target/remote_target.h"
+#include "vm_profiler/walk/sampled_frame.h"
+
+namespace vmp::internal {
+
+struct WalkedStack {
+  bool has_unknown_code() const;
+
+  std::vector<SampledFrame> frames;  // Leaf first.
+  WalkEnd end = WalkEnd::kRoot;
+  bool complete = false;
+  size_t stack_bytes = 0;  // How large a copy from the stack pointer up it would take.
+};
+
+// All that is known of the code of one program in another process, and the walks that rest on it.
+// One thread at a time.
+class ProcessCode {
+ public:
+  using Complain = std::function<void(std::string)>;
+
+  ProcessCode(ProcessId id, MappedFiles& files, Complain complain);
+
+  RemoteTarget& target() { return target_; }
+  CodeMap& map() { return map_; }
+  ModuleTable& modules() { return modules_; }
+  AnnouncedCode& announced() { return announced_; }
+  const EmbeddedVms& vms() const { return vms_; }
+
+  // For the child of a fork.
+  void InheritFrom(const ProcessCode& parent, nanoseconds forked_at);
+  // Says that the library sends its regions, so that they need not be read from outside.
+  void set_library_announces() { library_announces_ = true; }
+  bool library_announces() const { return library_announces_; }
+
+  // Call this before walking a sample from that time. It reads whatever is new, which may be slow.
+  void PrepareFor(nanoseconds time);
+
+  // The frames that these return can be described until the next PrepareFor or walk.
+  WalkedStack WalkPerfCopy(const Registers& registers, std::span<const uint8_t> stack);
+  // If `caller` is not zero, the stack begins at the frame that has that return address.
+  WalkedStack WalkAgentCopy(const StackCopy& copy, Address caller);
+  // For a thread that is not running.
+  WalkedStack WalkInPlace(const Registers& registers, Address thread_pointer);
+
+ private:
+  bool HasJitdump() const;
+  void ReadListings();
+  WalkedStack Keep(std::span<const Frame> frames, WalkEnd end, bool complete) const;
+
+  const Complain complain_;
+  RemoteTarget target_;
+  CodeMap map_;
+  ModuleTable modules_{target_, map_, ModuleTable::Import::kOnDemand};
+  JitListings listings_{target_, map_};
+  AnnouncedCode announced_{target_, map_};
+  EmbeddedVms vms_{target_, map_};
+  bool library_announces_ = false;
+
+  std::vector<Ancestor> ancestors_;
+  bool has_read_listings_ = false;
+  nanoseconds looked_at_{};  // When the listings and descriptors were last read.
+  nanoseconds sample_time_{};
+  AmbiguousRegions ambiguous_;
+  std::vector<Frame> frames_;  // Empty until it is first needed.
+};
+
+}  // namespace vmp::internal
