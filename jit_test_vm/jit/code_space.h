@@ -19,10 +19,12 @@ struct EmittedCode {
 struct Code {
   vmp::AddressRange range;
   vmp::RegionId region = vmp::RegionId::kNone;
-  // Kept by the code itself. Code that has frames on any stack is neither freed nor moved.
+  // The generated code counts its own frames here. Code that has a frame on any stack is neither
+  // freed nor moved.
   int64_t activations = 0;
   bool discarded = false;
-  vmp::Address* entry = nullptr;  // Where its address is published, if anywhere.
+  // The variable through which it is called, if any. That is updated when the code moves.
+  vmp::Address* entry = nullptr;
 };
 
 // Executable memory, and the one place that tells the profiler where code is.
@@ -44,7 +46,7 @@ class CodeSpace {
   void Compact();
 
   Counts counts() const { return counts_; }
-  // Up to the end of the highest code.
+  // The distance from the start of the space to the end of the highest code.
   size_t used_bytes() const { return code_.back()->range.end() - pages_.range().start; }
 
  private:

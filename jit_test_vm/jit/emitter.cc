@@ -3,7 +3,7 @@
 namespace jit_test_vm {
 namespace {
 
-// Those that the call has not pushed already.
+// The registers that make up a frame record, other than a return address that the call has pushed.
 std::vector<Register> RecordRegisters() {
   if (vmp::cpu::kLinkRegister) return {kFramePointer, *vmp::cpu::kLinkRegister};
   return {kFramePointer};
@@ -15,6 +15,16 @@ std::span<const Word> GroupAt(std::span<const Word> words, size_t first) {
 }
 
 }  // namespace
+
+Slot AfterPushing(int32_t bytes, Slot slot) {
+  if (slot.base == kStackPointer) slot.offset += bytes;
+  return slot;
+}
+
+Operand AfterPushing(int32_t bytes, const Operand& operand) {
+  const Slot* slot = std::get_if<Slot>(&operand);
+  return slot != nullptr ? AfterPushing(bytes, *slot) : operand;
+}
 
 vmp::Result<EmittedCode> CodeBuffer::Take(vmp::Region region, vmp::Result<vmp::UnwindTable> rules,
                                           std::vector<SequenceStart> sequences) const {
@@ -39,7 +49,7 @@ void Emitter::PopRecord() { RestoreRegisters(RecordRegisters()); }
 void Emitter::SaveRegisters(std::span<const Register> registers) {
   for (size_t first = 0; first < registers.size(); first += kWordsPerPush) {
     const std::span group = GroupAt(registers, first);
-    Push(std::vector<Operand>(group.begin(), group.end()));
+    PushArguments(std::vector<Operand>(group.begin(), group.end()));
   }
 }
 
@@ -56,11 +66,8 @@ int32_t Emitter::PushArguments(std::span<const Operand> arguments) {
   for (size_t i = arguments.size(); i-- > 0;) {
     if (i % kWordsPerPush != 0) continue;
     std::vector<Operand> group;
-    for (Operand argument : GroupAt(arguments, i)) {
-      if (Slot* slot = std::get_if<Slot>(&argument); slot != nullptr && slot->base == kStackPointer)
-        slot->offset += pushed;
-      group.push_back(argument);
-    }
+    for (const Operand& argument : GroupAt(arguments, i))
+      group.push_back(AfterPushing(pushed, argument));
     Push(group);
     pushed += vmp::cpu::kPushSize;
   }

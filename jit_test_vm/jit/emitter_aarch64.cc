@@ -1,4 +1,4 @@
-// x16 and x17 are scratch within one operation.
+// The emitter's operations for AArch64. Any of them may overwrite x16 and x17.
 #include "jit_test_vm/jit/emitter.h"
 
 namespace jit_test_vm {
@@ -39,7 +39,8 @@ a64::Mem Memory(Emitter& a, Slot slot, Register scratch) {
   return a64::ptr(Machine(scratch));
 }
 
-// A register other than the stack pointer that holds the operand.
+// Returns a register that holds the operand, and loads `scratch` if need be. It is never the stack
+// pointer, which most instructions cannot name.
 a64::Gp InRegister(Emitter& a, const Operand& operand, Register scratch) {
   if (const auto* reg = std::get_if<Register>(&operand); reg != nullptr && *reg != kStackPointer)
     return Machine(*reg);
@@ -186,7 +187,8 @@ void Emitter::PushWords(Slot lowest, Missing missing) {
   bind(done);
 }
 
-// The frames that use this are left through their frame pointer, as if their size varied.
+// The stack is always aligned here. The stack pointer is forgotten all the same, so that these
+// frames are unwound through their frame pointer, as they are on x86-64.
 void Emitter::ReserveAligned(int32_t bytes) {
   ForgetStackPointer();
   Add(kStackPointer, -Padded(static_cast<size_t>(bytes / vmp::kWordSize)));

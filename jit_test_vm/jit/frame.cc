@@ -6,7 +6,7 @@
 namespace jit_test_vm {
 namespace {
 
-// From a frame record, which has the parameters above it.
+// Loads the links from a frame record, which has the function's parameters above it.
 void LoadLinks(Emitter& a, Slot record, size_t parameter_count) {
   a.Move(kReturnAddress, Slot{record.base, record.offset + Words(1)});
   a.Move(kCallersFp, record);
@@ -29,7 +29,9 @@ class BaselineFrame final : public Frame {
     a_.PopRecord();
   }
 
-  void EmitLoadLinks() override { LoadLinks(a_, {kFramePointer}, parameter_count_); }
+  void EmitLoadLinks(int32_t /*pushed_bytes*/) override {
+    LoadLinks(a_, {kFramePointer}, parameter_count_);
+  }
 
   Operand Home(Reg reg) const override { return Slot{kFramePointer, -Words(reg + 1)}; }
   Slot Parameter(size_t index) const override { return {kFramePointer, Words(2 + index)}; }
@@ -40,49 +42,53 @@ class BaselineFrame final : public Frame {
   size_t parameter_count_;
 };
 
-// From the top: arguments, frame record, other saved registers, slots.
+// From the highest address down, it holds the arguments, the frame record, the other saved
+// registers and the slots.
 class OptimizedFrame final : public Frame {
  public:
   OptimizedFrame(Emitter& a, const Plan& plan, size_t parameter_count)
       : a_(a),
         rank_(RankByUse(plan)),
         parameter_count_(parameter_count),
-        used_(std::span(vmp::cpu::kCalleeSaved).first(std::min(plan.register_count, kMostUsed))),
+        used_(std::span(vmp::cpu::kCalleeSaved)
+                  .first(std::min(plan.register_count, kMostMachineRegisters))),
         slot_bytes_(Padded(plan.register_count - used_.size())) {}
 
   void EmitPrologue() override {
     a_.PushRecord();
-    a_.SaveRegisters(others());
+    a_.SaveRegisters(other_saved());
     a_.Add(kStackPointer, -slot_bytes_);
   }
 
   void EmitEpilogue() override {
     a_.Add(kStackPointer, slot_bytes_);
-    a_.RestoreRegisters(others());
+    a_.RestoreRegisters(other_saved());
     a_.PopRecord();
   }
 
-  void EmitLoadLinks() override {
-    for (size_t i = 0; i < others().size(); ++i)
-      a_.Move(others()[i], FromRecord(Emitter::SavedAt(i)));
-    LoadLinks(a_, FromRecord(0), parameter_count_);
+  void EmitLoadLinks(int32_t pushed_bytes) override {
+    for (size_t i = 0; i < other_saved().size(); ++i)
+      a_.Move(other_saved()[i], AfterPushing(pushed_bytes, FromRecord(Emitter::SavedAt(i))));
+    LoadLinks(a_, AfterPushing(pushed_bytes, FromRecord(0)), parameter_count_);
   }
 
   Operand Home(Reg reg) const override {
     if (rank_[reg] < used_.size()) return used_[rank_[reg]];
-    return Slot{kStackPointer, pushed_bytes + Words(rank_[reg] - used_.size())};
+    return Slot{kStackPointer, Words(rank_[reg] - used_.size())};
   }
 
   Slot Parameter(size_t index) const override { return FromRecord(Words(2 + index)); }
 
  private:
-  static constexpr size_t kMostUsed = 5;
+  static constexpr size_t kMostMachineRegisters = 5;
 
-  // Every function has at least one register, and the first is the frame pointer's.
-  std::span<const Register> others() const { return used_.subspan(1); }
+  // The callee-saved registers that are in use, other than the frame pointer register. That one is
+  // always in use, and the frame record saves it.
+  std::span<const Register> other_saved() const { return used_.subspan(1); }
 
   static std::vector<size_t> RankByUse(const Plan& plan) {
-    std::vector<size_t> uses(plan.register_count + 1);  // A call with no arguments names one more.
+    // A call with no arguments may name the register after the last one.
+    std::vector<size_t> uses(plan.register_count + 1);
     for (const Plan::Step& step : plan.steps) {
       for (const Reg reg : {step.instruction.a, step.instruction.b, step.instruction.c})
         ++uses[reg];
@@ -96,7 +102,7 @@ class OptimizedFrame final : public Frame {
   }
 
   Slot FromRecord(int32_t offset) const {
-    return {kStackPointer, pushed_bytes + slot_bytes_ + Padded(others().size()) + offset};
+    return {kStackPointer, slot_bytes_ + Padded(other_saved().size()) + offset};
   }
 
   Emitter& a_;

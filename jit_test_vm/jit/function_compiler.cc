@@ -63,7 +63,7 @@ class FunctionCompiler {
     a_.SetPosition(step.instruction.at, step.inlined_call);
   }
 
-  Label Later(std::function<void()> emit) {
+  Label AddSlowPath(std::function<void()> emit) {
     return slow_paths_.emplace_back(SlowPath{a_.newLabel(), step_, std::move(emit)}).label;
   }
 
@@ -96,12 +96,13 @@ class FunctionCompiler {
     a_.Jump(labels_[plan_.step_of_instruction[loop_head]]);
   }
 
-  // This activation goes on in baseline code, and the next one gets the optimized code.
+  // Optimizes the function once it is hot. This activation goes on in baseline code, and the next
+  // one gets the optimized code.
   void EmitTierUpCheck() {
     const Label checked = a_.newLabel();
     const Slot heat = CountHeat();
     a_.Move(kSecond, vm_.options().heat_before_optimizing);
-    a_.JumpIf(heat, Condition::kGreater, kSecond, Later([this, checked] {
+    a_.JumpIf(heat, Condition::kGreater, kSecond, AddSlowPath([this, checked] {
                 a_.Begin(Sequence::kTierUp);
                 CallHelper(vm_.jit().helpers().optimize, {Value::Of(&job_.function).bits()});
                 LeaveOnError();
@@ -117,7 +118,7 @@ class FunctionCompiler {
     return heat;
   }
 
-  // Returns kResult.
+  // The epilogue returns the value in kResult.
   void EmitEpilogue() {
     a_.bind(epilogue_);
     a_.Begin(Sequence::kEpilogue);
@@ -227,21 +228,21 @@ class FunctionCompiler {
   void EmitCheckCallee(const Instruction& in) {
     const Function* expected = step_->expected_callee;
     a_.Begin(expected != nullptr ? Sequence::kGuardCallee : Sequence::kCheckCallee);
-    LoadCallee(in.b);
+    LoadCallee(frame_->Home(in.b));
     if (expected == nullptr) {
       a_.JumpIfAnyBit(kCallee, Value::kTagMask, Raise(Fault::kNotAFunction));
     } else {
       a_.Move(kResult, Constant(expected));
       a_.JumpIf(kCallee, Condition::kNotEqual, kResult,
-                Later([this] { job_.loop_head ? EmitOsrDeoptimize() : EmitDeoptimize(); }));
+                AddSlowPath([this] { job_.loop_head ? EmitOsrDeoptimize() : EmitDeoptimize(); }));
     }
   }
 
   void EmitCall(const Instruction& in) {
     const bool is_indirect = in.k == Instruction::kIndirect;
     a_.Begin(is_indirect ? Sequence::kIndirectCall : Sequence::kDirectCall);
-    PushArguments(in);
-    CallWithPushedArguments(PrepareCallee(in));
+    const int32_t pushed_bytes = PushArguments(in);
+    CallWithPushedArguments(PrepareCallee(in, pushed_bytes), pushed_bytes);
     LeaveOnError();
     StoreResult(in.a);
   }
@@ -249,9 +250,9 @@ class FunctionCompiler {
   // The arguments are pushed as for any call, and then moved up over this frame.
   void EmitTailCall(const Instruction& in) {
     a_.Begin(Sequence::kTailCallArguments);
-    PushArguments(in);
-    a_.Move(kTarget, PrepareCallee(in));
-    EmitLoadLinks();
+    const int32_t pushed_bytes = PushArguments(in);
+    a_.Move(kTarget, PrepareCallee(in, pushed_bytes));
+    EmitLoadLinks(pushed_bytes);
     a_.DropAdaptor(vm_.jit().stubs().adaptor_return);
 
     a_.Begin(in.k == Instruction::kIndirect ? Sequence::kIndirectShuffle
@@ -266,14 +267,14 @@ class FunctionCompiler {
     a_.Jump(kTarget);
   }
 
-  void EmitLoadLinks() {
+  void EmitLoadLinks(int32_t pushed_bytes) {
     a_.Begin(Sequence::kLoadLinks);
     a_.Add(Variable(job_.code.activations), -1);
-    frame_->EmitLoadLinks();
-    frame_->pushed_bytes = 0;
+    frame_->EmitLoadLinks(pushed_bytes);
   }
 
-  // The interpreter's frame lies beneath this one and has to go too, so it is handed the call.
+  // A tail call from OSR code must also remove the interpreter's frame beneath it. So the code
+  // returns, and hands the call to the interpreter as a pending one.
   void EmitOsrTailCall(const Instruction& in) {
     a_.Begin(Sequence::kOsrTailCall);
     SetCallSite();
@@ -281,7 +282,7 @@ class FunctionCompiler {
       Load(kResult, static_cast<Reg>(in.c + i));
       a_.Move(Field(kState, offsetof(State, pending_arguments) + i * sizeof(Value)), kResult);
     }
-    PrepareCallee(in);
+    PrepareCallee(in, /*pushed_bytes=*/0);
     a_.Move(Field(kState, offsetof(State, pending_callee)), kCallee);
     SetField(offsetof(State, pending_count), in.count);
     Return(Value::TailCall().bits());
@@ -297,7 +298,7 @@ class FunctionCompiler {
       arguments.push_back(frame_->Home(i));
     CallHelper(vm_.jit().helpers().deoptimize, arguments);
     a_.JumpIf(kResult, Condition::kNotEqual, Value::TailCall().bits(), epilogue_);
-    EmitLoadLinks();
+    EmitLoadLinks(/*pushed_bytes=*/0);
     a_.Begin(Sequence::kPendingTailCall);
     a_.Move(kResult, Constant(vm_.jit().stubs().pending_tail_call));
     a_.Jump(kResult);
@@ -315,25 +316,27 @@ class FunctionCompiler {
   }
 
   Label Raise(Fault fault) {
-    return Later([this, fault] {
+    return AddSlowPath([this, fault] {
       a_.Begin(Sequence::kRaise);
-      if (fault != Fault::kStackOverflow) SetCallSite();  // That is the fault of the last call.
+      // A stack overflow is reported at the call that entered this function, which is still set.
+      if (fault != Fault::kStackOverflow) SetCallSite();
       CallHelper(vm_.jit().helpers().raise, {Value::Integer(vmp::Raw(fault)).bits()});
       a_.Jump(epilogue_);
     });
   }
 
-  void PushArguments(const Instruction& call) {
+  // Returns the bytes that they take.
+  int32_t PushArguments(const Instruction& call) {
     SetCallSite();
     std::vector<Operand> arguments(call.count);
     for (Reg i = 0; i < call.count; ++i) arguments[i] = frame_->Home(static_cast<Reg>(call.c + i));
-    frame_->pushed_bytes = a_.PushArguments(arguments);
+    return a_.PushArguments(arguments);
   }
 
-  // Both set kCallee and kArgumentCount, and return the operand to call through.
-  Operand PrepareCallee(const Instruction& call) {
+  // Both overloads set kCallee and kArgumentCount, and return the operand to call through.
+  Operand PrepareCallee(const Instruction& call, int32_t pushed_bytes) {
     if (call.k != Instruction::kIndirect) return PrepareCallee(vm_.function(call.k), call.count);
-    LoadCallee(call.b);
+    LoadCallee(AfterPushing(pushed_bytes, frame_->Home(call.b)));
     a_.Move(kArgumentCount, call.count);
     a_.SelectEntry();
     return kResult;
@@ -346,20 +349,19 @@ class FunctionCompiler {
                                                           : offsetof(CallTarget, mismatch_entry));
   }
 
-  void LoadCallee(Reg reg) {
-    Load(kCallee, reg);
+  void LoadCallee(const Operand& tagged_function) {
+    a_.Move(kCallee, tagged_function);
     a_.Add(kCallee, -Value::kFunction);
   }
 
   void CallHelper(const CallTarget& helper, const std::vector<Operand>& arguments) {
-    frame_->pushed_bytes = a_.PushArguments(arguments);
-    CallWithPushedArguments(PrepareCallee(helper, std::ssize(arguments)));
+    const int32_t pushed_bytes = a_.PushArguments(arguments);
+    CallWithPushedArguments(PrepareCallee(helper, std::ssize(arguments)), pushed_bytes);
   }
 
-  void CallWithPushedArguments(const Operand& target) {
-    const int32_t bytes = std::exchange(frame_->pushed_bytes, 0);
-    a_.LoadAddress(kCallersSp, Slot{kStackPointer, bytes});
-    a_.Call(target, bytes);
+  void CallWithPushedArguments(const Operand& target, int32_t pushed_bytes) {
+    a_.LoadAddress(kCallersSp, Slot{kStackPointer, pushed_bytes});
+    a_.Call(target, pushed_bytes);
   }
 
   void LeaveOnError() { a_.JumpIf(kResult, Condition::kEqual, Value::Error().bits(), epilogue_); }
@@ -381,7 +383,8 @@ class FunctionCompiler {
     a_.Move(Field(kState, offset), kResult);
   }
 
-  // One of the runtime's words, reached through `scratch`.
+  // Loads the address of one of the runtime's variables into `scratch`, and returns the variable as
+  // a slot.
   template <typename Word>
     requires(sizeof(Word) == vmp::kWordSize)
   Slot Variable(Word& word, Register scratch = kResult) {

@@ -62,7 +62,7 @@ Value Jit::RunLoop(Function& function, size_t loop_head, Value* registers) {
   const Value result = stubs_.entry(vm_.state(), function, &address, 1, code->range.start);
   if (result == Value::Deoptimized()) {
     NoteDeoptimization(function);
-    // It may have been discarded while it ran.
+    // The code may have been discarded already, while it ran.
     if (code != nullptr) Discard(*std::exchange(code, nullptr));
   }
   return result;
@@ -113,7 +113,7 @@ Code* Jit::Build(Function& function, vmp::Tier tier, std::optional<size_t> loop_
   return installed;
 }
 
-// With null, the function is interpreted again.
+// If `code` is null, the function goes back to the interpreter.
 void Jit::SetCode(Function& function, Code* code) const {
   if (function.code != nullptr) Discard(*function.code);
   function.code = code;

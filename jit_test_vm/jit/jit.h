@@ -25,7 +25,7 @@ class Jit {
 
   static vmp::Result<std::unique_ptr<Jit>> Create(Vm& vm);
 
-  // On failure the VM holds an error.
+  // Returns false if it fails, and then the VM holds the error.
   bool Compile(Function& function, vmp::Tier tier);
   // On-stack replacement: finishes an interpreted activation in optimized code, or gives it back
   // with Value::Deoptimized.

@@ -8,7 +8,7 @@ namespace {
 
 vmp::Result<vmp::UnwindTable> Inferred(std::span<const uint8_t> code, const vmp::Region& region) {
   vmp::InferOptions options;
-  // The one piece of code that is not entered as a function is.
+  // This stub is not entered by a call, so inference has to be told the rule at its entry.
   if (region.function.name == kPendingTailCallName)
     options.entries = {{{}, vmp::layouts::TailCallShuffle(Links(), 0)[0]}};
   const vmp::Result<vmp::InferredRules> inferred =
@@ -17,7 +17,7 @@ vmp::Result<vmp::UnwindTable> Inferred(std::span<const uint8_t> code, const vmp:
   return inferred->rules;
 }
 
-// The first two rows are off by a word.
+// Makes the CFA wrong by one word in the first two rows of a function, for the verifier to find.
 vmp::Result<vmp::UnwindTable> Corrupted(const vmp::Region& region) {
   vmp::UnwindTableBuilder builder;
   for (size_t i = 0; i < region.rules.row_count(); ++i) {

@@ -4,7 +4,8 @@
 
 namespace jit_test_vm {
 
-// Swaps the rules that were emitted with a region's code for the kind that was asked for.
+// Replaces the rules that were emitted with a region's code by inferred or corrupt ones, if `kind`
+// asks for that.
 vmp::Status ReplaceRules(Rules kind, std::span<const uint8_t> code, vmp::Region& region);
 
 }  // namespace jit_test_vm

@@ -32,7 +32,7 @@ class Planner {
     const Function& function;
     InlinedCallIndex inlined_call;
     size_t first_register = 0;
-    Reg result = 0;  // Where an inlined body leaves it.
+    Reg result = 0;  // The caller's register that gets an inlined body's result.
   };
 
   // Returns the step at which each instruction starts.
@@ -100,7 +100,8 @@ class Planner {
     return is_worth_it ? feedback.callee : nullptr;
   }
 
-  // A tail call has to replace a real frame.
+  // A callee that makes a tail call is not inlined, because a tail call has to replace a real
+  // frame.
   bool CanInline(const Function& callee) const {
     if (!inline_calls_ || callee.host != nullptr || being_copied_.size() > kMaxInliningDepth ||
         plan_.steps.size() > kMaxStepsBeforeInlining ||

@@ -13,7 +13,7 @@ struct Plan {
     Instruction instruction;  // With its registers renumbered, and jumps leading to steps.
     vmp::InlinedCallIndex inlined_call;
     size_t origin;  // The instruction's number in its own function.
-    // At a kCheckCallee whose call was inlined: any other callee deoptimizes.
+    // Set at a kCheckCallee whose call was inlined. Any other callee makes the code deoptimize.
     Function* expected_callee = nullptr;
   };
 

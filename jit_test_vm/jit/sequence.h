@@ -38,7 +38,7 @@ enum class Sequence : uint8_t {
   kCount,
 };
 
-// It lasts until the next one starts.
+// A sequence lasts until the next one starts.
 struct SequenceStart {
   vmp::CodeOffset offset;
   Sequence kind;

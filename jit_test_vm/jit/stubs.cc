@@ -14,7 +14,7 @@ void RestoreAllAndReturn(Emitter& a) {
   a.Return();
 }
 
-// vmp::layouts::EntryFrame. It is called from C, with the arguments of Stubs::entry.
+// Builds the frame of vmp::layouts::EntryFrame. C++ calls it, with the arguments of Stubs::entry.
 void EmitEntry(Emitter& a) {
   a.PushRecord();
   a.Move(kFramePointer, kStackPointer);
@@ -69,8 +69,8 @@ vmp::CodeOffset EmitAdaptor(Emitter& a) {
   return return_offset;
 }
 
-// vmp::layouts::ExitFrame, up to the native function's return. The record is complete before the
-// one store that publishes it.
+// Builds the frame of vmp::layouts::ExitFrame, and calls the native function. A sample may arrive
+// at any instruction, so the ExitFrame record is complete before the one store that publishes it.
 void CallNative(Emitter& a) {
   using Link = vmp::RecordLink<vmp::ExitFrame>;
   const auto in_record = [](size_t offset) { return Field(kStackPointer, offset); };
@@ -121,7 +121,8 @@ void EmitBridge(Emitter& a, const Stubs& stubs) {
   a.Jump(kResult);
 }
 
-// A shuffle whose arguments come from the State, and so cannot overlap their destination.
+// Makes a tail call whose arguments are in the State rather than on the stack, so they cannot
+// overlap their destination.
 void EmitPendingTailCall(Emitter& a, const Stubs& stubs) {
   a.DropAdaptor(stubs.adaptor_return);
   a.Move(kFramePointer, kCallersFp);
@@ -135,7 +136,8 @@ void EmitPendingTailCall(Emitter& a, const Stubs& stubs) {
   a.Jump(kResult);
 }
 
-// A suspended stack ends in this frame. What is saved through C's first argument is its CFA.
+// Emits the frame in which a suspended stack ends. It stores the frame's CFA through the first C
+// argument, `save_sp`.
 struct SwitchFrame {
   explicit SwitchFrame(Emitter& a) {
     a.PushRecord();

@@ -42,7 +42,8 @@ enum class Op : uint8_t {
 };
 
 struct Instruction {
-  // A call's k is the callee's number, or this if the callee is in b.
+  // A direct call has the callee's number in k. An indirect call has this in k, and the callee in
+  // b.
   static constexpr int64_t kIndirect = -1;
 
   Op op;
@@ -55,14 +56,14 @@ struct Instruction {
 // What a program does, in its own terms. A traced program publishes these as it goes, so that the
 // verifier can keep a script-level stack that owes nothing to the profiler.
 struct TraceEvent {
-  enum class Kind : uint32_t {  // Wide, so that there is no padding.
+  enum class Kind : uint32_t {  // As wide as `value`, so that the event has no padding.
     kNone,
     kEntered,   // Function number `value` has begun.
-    kCalling,   // It is about to call, from line `value`.
+    kCalling,   // The function is about to call, from line `value`.
     kReturned,  // The call has returned.
-    kLeaving,   // It is about to return, or to make a tail call.
+    kLeaving,   // The function is about to return, or to make a tail call.
     kResuming,  // Coroutine number `value` is about to run.
-    kYielding,  // It is about to stop.
+    kYielding,  // The coroutine is about to yield or finish.
     kFailing,   // An error is about to end every activation.
   };
 

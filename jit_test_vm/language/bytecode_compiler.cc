@@ -195,7 +195,7 @@ class BytecodeCompiler {
     Emit({.op = kOps.at(symbol.text), .a = target, .b = left, .c = right, .at = symbol.at});
   }
 
-  // The result is the last operand that was evaluated.
+  // Compiles a short-circuit operator, whose result is the last operand that it evaluated.
   void CompileLogical(Reg target, const Expression& expression) {
     const SourcePosition at = expression.token.at;
     const Reg value = EvaluateIntoNewRegister(expression.operands[0]);
@@ -243,7 +243,7 @@ class BytecodeCompiler {
     return local != locals_.rend() ? std::optional(local->reg) : std::nullopt;
   }
 
-  // Unless a variable hides it.
+  // The number of the function with this name. None if there is none, or a variable hides it.
   std::optional<int64_t> FindFunction(const Token& name) const {
     const auto function = file_.functions.find(name.text);
     if (function == file_.functions.end() || FindLocal(name) || file_.globals.contains(name.text)) {

@@ -8,7 +8,7 @@
 
 namespace jit_test_vm {
 
-// An integer shares its word with a one-bit tag.
+// An integer has only 63 bits, because it shares its word with a one-bit tag.
 inline constexpr int64_t kMaxInteger = INT64_MAX >> 1;
 
 struct Token {

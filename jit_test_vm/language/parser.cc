@@ -50,7 +50,8 @@ class Parser {
   }
 
  private:
-  // Bounds the height of the tree, which everything after the parser recurses over.
+  // Limits the height of the syntax tree. The later passes recurse over it, and a taller one could
+  // overflow their stack.
   class Nesting {
    public:
     explicit Nesting(Parser& parser) : parser_(parser), outer_depth_(parser.depth_) { Deepen(); }
@@ -155,7 +156,7 @@ class Parser {
     return inner;
   }
 
-  // Up to and including the closing parenthesis.
+  // Parses a comma-separated list, up to and including its closing parenthesis.
   void ParseList(const auto& parse_item) {
     while (!Accept(")")) {
       parse_item();

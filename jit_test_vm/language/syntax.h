@@ -12,7 +12,7 @@ struct Expression {
     kInteger,
     kName,
     kUnary,   // `token` is the operator.
-    kBinary,  // So is it here.
+    kBinary,  // `token` is the operator.
     kCall,    // The operands are the callee and then the arguments.
   };
 

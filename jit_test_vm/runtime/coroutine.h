@@ -17,7 +17,7 @@ struct Coroutine {
   Function& body;
   uint32_t number;
   Phase phase = Phase::kNew;
-  int nesting = 0;  // How many resumers it has.
+  int nesting = 0;  // How many stacks are in its chain of resumers.
   Value message;    // Carries a value across each switch.
   Pages memory;
   vmp::Stack stack;

@@ -20,7 +20,8 @@ class Heap {
   Heap& operator=(const Heap&) = delete;
   ~Heap();
 
-  // Both return null once the VM has used up its allowance. The first may collect.
+  // NewArray and NewCoroutine return null once the VM has reached its memory limit. NewArray may
+  // collect garbage.
   Array* NewArray(size_t length);
   Coroutine* NewCoroutine(Function& body);
   void Collect();
@@ -30,7 +31,7 @@ class Heap {
   std::list<std::vector<Value>> held_values;
 
  private:
-  // The elements follow it.
+  // The header that comes before an array's elements.
   struct Block {
     Array* owner;
   };

@@ -116,7 +116,8 @@ Value FlushCode(HostCall& call) {
 Value CallHost(State& state, Function& callee, const Value* arguments, size_t count) noexcept {
   const HostFunction& host = *callee.host;
   HostCall call(*state.vm, host, {arguments, count});
-  // Host functions can call each other without end, through `apply` or `sort`.
+  // The stack is checked here too, because host functions can call each other without end, through
+  // `apply` or `sort`.
   if (vmp::Address::Of(__builtin_dwarf_cfa()) < state.stack_limit) {
     return state.vm->Fail(state.call_site, Fault::kStackOverflow);
   }

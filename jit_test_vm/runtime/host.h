@@ -14,11 +14,12 @@ class HostCall {
   HostCall(Vm& vm, const HostFunction& function, Arguments arguments)
       : vm(vm), arguments(arguments), function_(function), site_(vm.state().call_site) {}
 
-  // Raises "`name` `problem`" at the call. Return the result.
+  // Raises an error at the call, made of the function's name and `problem`. The host function must
+  // return the result.
   Value Fail(const std::string& problem) const {
     return vm.Fail(site_, std::string(function_.name) + ' ' + problem);
   }
-  // Calls back into the script. Pass on a result of Value::Error.
+  // Calls back into the script. If the result is Value::Error, the host function must return it.
   Value CallBack(Function& callee, Arguments with) const {
     vm.state().call_site = site_;
     return vm.Call(callee, with);

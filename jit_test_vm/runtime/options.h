@@ -17,9 +17,9 @@ class CodeObserver {
   virtual ~CodeObserver() = default;
 
   virtual void RunCompiler(const std::function<void()>& work) { work(); }
-  // Before generated code is registered. The region's range is not yet known.
+  // Called before generated code is registered. The region's range is not yet known.
   virtual void OnEmitted(vmp::Region& /*region*/, std::span<const SequenceStart> /*sequences*/) {}
-  // After that, and also for bytecode.
+  // Called after generated code or bytecode has been registered.
   virtual void OnRegistered(vmp::RegionId /*id*/, size_t /*size*/) {}
 };
 
@@ -43,7 +43,7 @@ struct VmOptions {
   int64_t turns_before_osr = 1000;
   bool traced = false;  // See TraceEvent.
   std::ostream* output = &std::cout;
-  std::vector<HostFunction> host_functions;  // Beside the built-in ones.
+  std::vector<HostFunction> host_functions;  // In addition to the built-in ones.
   CodeObserver* observer = nullptr;
   std::string isolate = "main";  // Labels its samples, so that VMs can share threads.
   Rules rules = Rules::kEmitted;

@@ -7,7 +7,7 @@
 
 namespace jit_test_vm {
 
-// Reserved address space, which nothing may touch until it is protected otherwise.
+// Reserved address space. It is inaccessible until Protect opens a part of it.
 class Pages {
  public:
   static size_t PageSize() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
@@ -29,7 +29,7 @@ class Pages {
     range_ = {};
   }
 
-  // Covers every page that `part` touches.
+  // Sets the protection of every page that `part` touches.
   static bool Protect(vmp::AddressRange part, int protection) {
     const vmp::Address start = part.start - part.start.value() % PageSize();
     return mprotect(start.As<void>(), part.end() - start, protection) == 0;

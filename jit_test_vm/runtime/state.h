@@ -40,7 +40,8 @@ struct State {
     return Value::TailCall();
   }
 
-  // Room for one more frame, and for the native code that it calls, such as the compiler.
+  // The stack limit leaves room for one more frame, and for the native code that it calls, such as
+  // the compiler.
   void SwitchTo(vmp::Stack& new_stack) {
     constexpr size_t kReserve = size_t{128} << 10;
     constexpr size_t kMostUsed = size_t{64} << 20;  // Even if the system sets no limit.
@@ -49,9 +50,10 @@ struct State {
   }
 
   Vm* vm = nullptr;
-  vmp::Stack* stack = nullptr;  // The one that is running.
+  vmp::Stack* stack = nullptr;  // The stack that is running.
   vmp::Address stack_limit;
-  SourcePosition call_site;  // Of the latest call, for errors that arise in the callee.
+  // The position of the latest call, at which errors that arise in a host function are reported.
+  SourcePosition call_site;
   std::atomic<TraceEvent> trace;
   size_t resume_at = 0;
 
@@ -69,7 +71,7 @@ struct CallTarget {
   static constexpr int32_t kAnyCount = -1;
 
   vmp::Address entry;           // For a call with `parameter_count` arguments.
-  vmp::Address mismatch_entry;  // For any other.
+  vmp::Address mismatch_entry;  // For a call with any other number.
   NativeEntry native = nullptr;
   int32_t parameter_count = kAnyCount;
   int64_t heat = 0;  // Calls, and turns of loops in baseline code, since the last change of tier.
@@ -83,14 +85,16 @@ struct HostFunction {
 
 // What the interpreter has seen at one instruction.
 struct Feedback {
-  Function* callee = nullptr;  // At kCheckCallee, the first one.
+  // At a kCheckCallee, the first callee that was seen.
+  Function* callee = nullptr;
   bool saw_other_callees = false;
   int64_t loop_turns = 0;
 };
 
 struct Function : CallTarget {
   std::string_view name;
-  const HostFunction* host = nullptr;  // Either this is set, or the rest.
+  // A host function has only this set. A script function has only the members after it.
+  const HostFunction* host = nullptr;
 
   const Bytecode* bytecode = nullptr;
   std::vector<Feedback> feedback;  // By instruction.

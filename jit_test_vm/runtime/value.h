@@ -21,18 +21,20 @@ class Value {
   static Value Of(Array* array) { return Tagged(array, kArray); }
   static Value Of(Coroutine* coroutine) { return Tagged(coroutine, kCoroutine); }
 
-  // Signals are returned in place of a result, and a script never sees one.
+  // The next three are signals, which a function returns in place of a result. A script never sees
+  // one.
+  //
   // The VM holds an error. Each frame returns this in turn, so no C++ exception has to cross one.
   static constexpr Value Error() { return Value(kSignal); }
-  // The caller is to make the call in State::pending, and take its result instead.
+  // The caller must make the pending tail call that State describes, and use its result instead.
   static constexpr Value TailCall() { return Value(8 + kSignal); }
-  // From OSR code: the interpreter is to go on at State::resume_at.
+  // OSR code returns this to make the interpreter go on at State::resume_at.
   static constexpr Value Deoptimized() { return Value(16 + kSignal); }
 
   constexpr int64_t bits() const { return bits_; }
   constexpr bool is_integer() const { return (bits_ & 1) == 0; }
   constexpr int64_t integer() const { return bits_ >> 1; }
-  // Null for a value of another type.
+  // These return null for a value of another type.
   Function* function() const { return Untagged<Function>(kFunction); }
   Array* array() const { return Untagged<Array>(kArray); }
   Coroutine* coroutine() const { return Untagged<Coroutine>(kCoroutine); }
@@ -52,7 +54,7 @@ class Value {
   int64_t bits_ = 0;
 };
 
-// It stays in place, but a collection may move its elements.
+// An Array never moves, but a collection may move its elements.
 struct Array {
   std::span<Value> elements;  // Null while the array is free.
   bool marked = false;

@@ -86,7 +86,8 @@ vmp::Status Vm::Link() {
   return {};
 }
 
-// An interpreted frame holds only the address of an instruction. This gives that a name and a line.
+// An interpreted frame holds only the address of a bytecode instruction. Registering the bytecode
+// lets the profiler turn that into a function and a line.
 vmp::Status Vm::RegisterBytecode(Function& function) {
   const std::span instructions = function.bytecode->instructions;
   vmp::Region region{.range = {vmp::Address::Of(instructions.data()), instructions.size_bytes()},
@@ -136,7 +137,8 @@ Value Vm::CallOnce(Function& callee, Arguments arguments) {
   }
   if (callee.host == nullptr)
     return CallUncompiled(state_, callee, arguments.data(), arguments.size());
-  // A host function may run code that cannot be unwound.
+  // A host function may run code that cannot be unwound. The exit frame lets a walk go on from
+  // here.
   const vmp::ScopedExitFrame exit_frame(*state_.stack);
   return CallHost(state_, callee, arguments.data(), arguments.size());
 }
@@ -144,7 +146,8 @@ Value Vm::CallOnce(Function& callee, Arguments arguments) {
 Value Vm::FinishTailCalls() {
   Value result = Value::TailCall();
   while (result == Value::TailCall()) {
-    // The callee may make tail calls of its own while it still needs these.
+    // The arguments are copied, because a tail call by the callee would overwrite them while it
+    // still needs them.
     const std::array arguments = state_.pending_arguments;
     result = CallOnce(*state_.pending_callee, std::span(arguments).first(state_.pending_count));
   }

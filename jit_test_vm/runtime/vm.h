@@ -34,7 +34,7 @@ class Vm {
     const Value result = CallOnce(callee, arguments);
     return result == Value::TailCall() ? FinishTailCalls() : result;
   }
-  // Both return Value::Error.
+  // Both overloads record an error, and return Value::Error.
   Value Fail(SourcePosition at, const std::string& message);
   Value Fail(SourcePosition at, Fault fault);
 

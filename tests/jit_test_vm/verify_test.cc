@@ -91,6 +91,8 @@ constexpr std::string_view kTour = R"(
 
 class Survey {
  public:
+  explicit Survey(vmp::VerifyOptions::Unwinder unwinder) : unwinder_(unwinder) {}
+
   void Add(const std::string& name, std::string_view source, const VmOptions& options,
            uint64_t max_steps) {
     Recorder recorder;
@@ -103,8 +105,9 @@ class Survey {
                              : 0;
       return "";
     };
-    const VerifiedRun run = Verified(source, options, recorder,
-                                     {.max_steps = max_steps, .check_walk = count_generated});
+    const VerifiedRun run =
+        Verified(source, options, recorder,
+                 {.unwinder = unwinder_, .max_steps = max_steps, .check_walk = count_generated});
     EXPECT_TRUE(run.report.exact()) << name << '\n' << run.report;
     steps += run.report.steps;
     exact_steps += run.report.exact_steps;
@@ -143,10 +146,20 @@ class Survey {
       }
     }
   }
+
+  vmp::VerifyOptions::Unwinder unwinder_;
 };
 
-TEST(VerifyVm, ExactAtEveryInstructionOfEveryKindOfSequence) {
-  Survey survey;
+using EachWayToWalk = testing::TestWithParam<vmp::VerifyOptions::Unwinder>;
+INSTANTIATE_TEST_SUITE_P(VerifyVm, EachWayToWalk,
+                         testing::Values(vmp::VerifyOptions::Unwinder::kRules,
+                                         vmp::VerifyOptions::Unwinder::kRulesOnCopy),
+                         [](const auto& info) {
+                           return info.index == 0 ? "InPlace" : "FromACopy";
+                         });
+
+TEST_P(EachWayToWalk, ExactAtEveryInstructionOfEveryKindOfSequence) {
+  Survey survey(GetParam());
   const VmOptions& eager = Configurations().at("eager");
   survey.Add("tour", kTour, eager, UINT64_MAX);
   survey.Add("compiled to interpreted",
