@@ -20,8 +20,8 @@ Profile MakeProfile(int64_t sample_count) {
   for (uint32_t i = 0; i < 2000; ++i) {
     const SourceFunction function{"app::Function" + std::to_string(i), "app.js", 10 * i + 1};
     for (uint32_t line = 0; line < 4; ++line)
-      frames.push_back(
-          builder.AddFrames({{{function, {function.line + line}}}}, Tier::kOptimized)[0]);
+      frames.push_back(builder.AddFrames({{{function, {function.line + line}}}}, Tier::kOptimized,
+                                         Provenance::kVm)[0]);
   }
   std::vector<StackIndex> stacks;
   std::vector<FrameIndex> path;

@@ -1,5 +1,6 @@
 // What sampling at 1 kHz takes from threads that are 64 frames deep. A thread reads the clock in a
 // loop, and adds up the gaps. Each run is a new process, and the kinds of run take turns.
+// With --subject, it is one such thread, for engines.sh to record.
 #include <semaphore.h>
 #include <sys/mman.h>
 
@@ -12,8 +13,8 @@
 #include "tests/benchmarks/links.h"
 #include "tests/benchmarks/peers.h"
 #include "tests/support/workloads.h"
-#include "vm_profiler/platform/interrupt_source.h"
 #include "vm_profiler/profiler.h"
+#include "vm_profiler/sources/signal/interrupt_source.h"
 
 namespace vmp::bench {
 namespace {
@@ -185,7 +186,26 @@ void Report() {
   }
 }
 
+nanoseconds ParentCpuTime() {
+  clockid_t clock{};
+  timespec time{};
+  if (clock_getcpuclockid(getppid(), &clock) != 0 || clock_gettime(clock, &time) != 0) std::abort();
+  return time.tv_sec * 1s + time.tv_nsec * 1ns;
+}
+
+// The first stretch leaves out the time that vmp takes to read this program's files.
+void ReportAsSubject() {
+  SpinDeepFor(500ms);
+  time_taken = {};
+  const nanoseconds before = ParentCpuTime();
+  SpinDeepFor(kRunTime);
+  std::printf("%.2f %.2f\n", Percent(time_taken, kRunTime),
+              Percent(ParentCpuTime() - before, kRunTime));
+}
+
 }  // namespace
 }  // namespace vmp::bench
 
-int main() { vmp::bench::Report(); }
+int main(int argc, char** /*argv*/) {
+  argc > 1 ? vmp::bench::ReportAsSubject() : vmp::bench::Report();
+}

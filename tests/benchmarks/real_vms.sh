@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Prints the table in docs/real_vms.md: how right our stacks are, beside perf's.
+# Prints the table in docs/performance.md: how right our stacks are, beside perf's.
 set -euo pipefail
 
 programs=$PWD/tests/real_vms

@@ -1,79 +1,23 @@
 #include "tests/fuzz/targets.h"
 
 #include <algorithm>
-#include <iostream>
-#include <source_location>
 
 #include "codemap/code_map.h"
+#include "codemap/eh_frame/extent.h"
+#include "codemap/eh_frame/function.h"
 #include "codemap/eh_frame/import.h"
+#include "codemap/eh_frame/indexed_eh_frame.h"
 #include "codemap/infer/infer.h"
 #include "jit_test_vm/language/bytecode.h"
-#include "vm_profiler/interop/listing.h"
-#include "vm_profiler/walk.h"
+#include "tests/fuzz/input.h"
+#include "tests/fuzz/outside_targets.h"
+#include "tests/fuzz/walker_target.h"
+#include "vm_profiler/discover/listing.h"
 
 namespace vmp::fuzz {
 namespace {
 
 using namespace std::string_literals;
-
-constexpr AddressRange kCode{Address(0x1000), 0x100};
-
-void Require(bool holds, std::source_location where = std::source_location::current()) {
-  if (holds) return;
-  std::cerr << where.file_name() << ':' << where.line() << ": the promise is broken\n";
-  std::abort();
-}
-
-// Takes values from the input, and zeros after its end.
-class Input {
- public:
-  explicit Input(Bytes bytes) : rest_(bytes) {}
-
-  bool empty() const { return rest_.empty(); }
-  Bytes TakeBytes(size_t most) {
-    const Bytes taken = rest_.first(std::min(most, rest_.size()));
-    rest_ = rest_.subspan(taken.size());
-    return taken;
-  }
-  template <typename T = uint8_t>
-  T Take() {
-    T value{};
-    std::ranges::copy(TakeBytes(sizeof value), reinterpret_cast<uint8_t*>(&value));
-    return value;
-  }
-
-  // Mostly small and aligned, as real ones are.
-  int32_t TakeOffset() {
-    const auto small = Take<int8_t>();
-    return small == INT8_MIN ? Take<int32_t>() : small * 8;
-  }
-  Location TakeLocation() { return {Take<Location::Kind>(), Take<Register>(), TakeOffset()}; }
-  UnwindRule TakeRule() {
-    UnwindRule rule{{Take<Cfa::Kind>(), Take<Register>(), TakeOffset()}, TakeLocation()};
-    const uint8_t extras = Take();
-    for (int left = extras & 3; left > 0; --left) {
-      const size_t index = Take() % cpu::kRegisterCount;
-      rule.registers[index] = TakeLocation();
-    }
-    if ((extras & 4) != 0)
-      rule.interpreter = {TakeLocation(), TakeLocation(), Take(), TakeOffset()};
-    if ((extras & 8) != 0) rule.cfa.addend = TakeOffset();
-    rule.signal_frame = (extras & 16) != 0;
-    return rule;
-  }
-  Result<UnwindTable> TakeTable() {
-    UnwindTableBuilder builder;
-    for (int left = Take() % 3; left > 0; --left) builder.AddExpression(TakeBytes(Take() % 32));
-    for (int left = Take() % 8; left > 0; --left) {
-      const CodeOffset start{Take()};
-      Take() == UINT8_MAX ? builder.AddGap(start) : builder.Add(start, TakeRule());
-    }
-    return builder.Build();
-  }
-
- private:
-  Bytes rest_;
-};
 
 // A table that was built is one that the code map takes, and gives back unchanged.
 void RequireUsable(const UnwindTable& rules, AddressRange code) {
@@ -95,41 +39,48 @@ bool BuildRules(Bytes bytes) {
   return rules->row_count() > 0;
 }
 
-// The stack is a heap block, so that AddressSanitizer sees a read outside it.
-bool WalkStack(Bytes bytes) {
-  Input input(bytes);
-  const Result<UnwindTable> rules = input.TakeTable();
-  if (!rules.ok()) return false;
-  CodeMap map;
-  map.Add({.range = kCode, .rules = rules.value()}).value();
-  map.Add({.range = {kCode.end(), kCode.size}, .tier = Tier::kInterpreted}).value();
-  std::vector<Address> stack(64);
-  ThreadStacks stacks;
-  stacks.own.bounds = {Address::Of(stack.data()), stack.size() * sizeof(Address)};
-  const auto take_word = [&] {
-    const uint8_t kind = input.Take();
-    if (kind == UINT8_MAX) return Address(input.Take<uintptr_t>());
-    return kind % 2 == 0 ? kCode.start + kind * size_t{2} + 1
-                         : stacks.own.bounds.start + kind * size_t{4} - 12;
-  };
-  Context context;
-  context.registers.set_pc(take_word());
-  context.registers.Set(cpu::kStackPointer, take_word());
-  for (int left = input.Take() % 16; left > 0; --left) {
-    const auto reg = static_cast<Register>(input.Take() % cpu::kRegisterCount);
-    context.registers.Set(reg, take_word());
+// Reads single rules as a signal handler would, through an index that names the record at `offset`.
+void SeekRules(internal::PlacedBytes section, int32_t offset) {
+  const Address index_address = section.address;
+  const auto function = static_cast<int32_t>(kCode.start.value() - index_address.value());
+  // After the version and the encodings come the section's address, the count, and one entry.
+  const std::array<int32_t, 5> index = {0x3b031b01, -4, 1, function, offset};
+  const auto functions = internal::IndexedEhFrame::Open(
+      {{reinterpret_cast<const uint8_t*>(index.data()), sizeof index}, index_address}, section);
+  for (size_t at = 0; functions && at < kCode.size; at += 17) {
+    internal::Fde fde;
+    AddressRange extent;
+    internal::LooseRule rule;
+    if (functions->Find(kCode.start + at, fde, extent)) {
+      Require(extent.Contains(kCode.start + at));
+      (void)internal::ReadRuleIn(section, fde, kCode.start + at, rule);
+    }
   }
-  std::ranges::generate(stack, take_word);
-  std::vector<Frame> frames(16);
-  const WalkResult walk = Walk(CodeMap::Reader(map), context, stacks, frames);
-  Require(walk.frame_count >= 1 && walk.frame_count <= frames.size());
-  Require(!walk.complete || walk.end == WalkEnd::kRoot);
-  return walk.frame_count > 1;
+}
+
+// The same bytes as a .debug_frame, and as what a JIT passes to __register_frame a record at a
+// time.
+void ReadOtherForms(Bytes bytes) {
+  const Result<ImportedRules> imported =
+      internal::ImportFunctions(internal::ReadDebugFrameFdes(bytes, Address()), kCode, {});
+  if (imported.ok()) RequireUsable(imported->rules, kCode);
+
+  const Address start(0x2000);
+  const auto word_at = [&](Address address) {
+    return address - start < bytes.size() ? Input(bytes.subspan(address - start)).Take<uint32_t>()
+                                          : 0;
+  };
+  internal::RegistrationScanner scanner;
+  for (Address record = start; word_at(record) != 0; record = record + 4 + word_at(record))
+    Require(scanner.Scan(record, word_at).records.start == record);
 }
 
 bool ReadEhFrame(Bytes bytes) {
+  ReadOtherForms(bytes);
   const Result<ImportedRules> imported = ImportEhFrame(bytes, Address(0x2000), kCode);
   if (imported.ok()) RequireUsable(imported->rules, kCode);
+  // The first function follows the first record, whose length is its first byte.
+  if (!bytes.empty()) SeekRules({bytes, Address(0x2000)}, bytes[0] + 4);
   return imported.ok() && imported->rules.row_count() > 0;
 }
 
@@ -184,9 +135,9 @@ std::string Words(std::initializer_list<uint32_t> words) {
 const std::vector<Target>& Targets() {
   // One row: cfa=rsp+8 ra=[cfa-8].
   static const std::string kTable = "\0\1\0\0\0\7\1\2\0\xff\0"s;
-  static const std::vector<Target> kTargets = {
+  static const std::vector<Target> kOwn = {
       {"rules", BuildRules, kTable},
-      {"walker", WalkStack, kTable + "\2\x23\0"s + std::string(64, '\4')},
+      {"walker", [](Bytes bytes) { return WalkStacks(bytes); }, kTable + WalkerSeedAfterTable()},
       // A CIE, and an FDE for a function that pushes rbp.
       {"eh_frame", ReadEhFrame,
        Words({20, 0}) + "\1zR\0\1\x78\x10\1\3\x0c\7\x08\x90\1\0\0"s +
@@ -201,6 +152,11 @@ const std::vector<Target>& Targets() {
        "let n = 1_0; // a\nfn f(a, b) { if a < 2 { return f(b, -a); } else { while !b { b = b % 3; "
        "} } }\nprint(f(n, 2));"},
   };
+  static const std::vector<Target> kTargets = [] {
+    std::vector<Target> all = OutsideTargets();
+    all.insert(all.begin(), kOwn.begin(), kOwn.end());
+    return all;
+  }();
   return kTargets;
 }
 

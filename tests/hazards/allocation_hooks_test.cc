@@ -72,7 +72,7 @@ TEST_F(AllocationHooks, AProgramsOwnOperatorsLeaveNoFalseLeak) {
 }
 
 TEST_F(AllocationHooks, ThePreloadLibrarysOwnAllocationsAreLeftOut) {
-  EXPECT_THAT(Record("alloc", "sh -c :"), testing::Not(HasSubstr("libvmp_preload")));
+  EXPECT_THAT(Record("alloc", "sh -c :"), testing::Not(HasSubstr("libvmp_")));
 }
 
 TEST_F(AllocationHooks, LiveBlocksOutlastAWindowButNotAnExec) {

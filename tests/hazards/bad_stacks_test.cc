@@ -1,4 +1,5 @@
 // Whatever is in the registers and on the stack, a sample never faults.
+#include <dlfcn.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -42,6 +43,66 @@ auto* ExecuteOnlySpinner() {
   std::ranges::copy(kSpinWithJunk, static_cast<uint8_t*>(page));
   mprotect(page, kPage, PROT_EXEC);
   return Address::Of(page).As<void(Address)>();
+}
+
+// A library that is new to the profiler makes the handler want a copy of the stack.
+int64_t RunNewLibrary() {
+  void* plugin = dlopen("tests/support/plugin_gcc_bfd.so", RTLD_NOW);
+  return reinterpret_cast<int64_t (*)(int64_t)>(dlsym(plugin, "PluginMain"))(1'000'000);
+}
+
+void ExpectCompleteStacksInNewLibrary(const Profile& profile) {
+  EXPECT_GT(TallyOf(profile, {";main;", ";PluginWorkA;"}).complete, 10);
+  EXPECT_EQ(TallyOf(profile, {"[stack copy ended]"}).samples, 0);
+}
+
+HAZARD(StackCopies, AGuardPageWithinTheLiveStackIsNotRead) {
+  RegisterThisThread().OrAbort();  // The stack's bounds are read while it is one mapping.
+  alignas(kPage) std::array<char, kPage> guard;
+  ASSERT_EQ(mprotect(guard.data(), kPage, PROT_NONE), 0);
+  const Profile profile = ProfileOf({.hz = 10'000}, RunNewLibrary);
+  mprotect(guard.data(), kPage, PROT_READ | PROT_WRITE);
+  ExpectCompleteStacksInNewLibrary(profile);
+}
+
+HAZARD(StackCopies, AHostsHandlerAboveALargeStackIsWalkedInPlace) {
+  const stack_t signal_stack{.ss_sp = NewPages(16 * kPage, PROT_READ | PROT_WRITE),
+                             .ss_size = 16 * kPage};
+  sigaltstack(&signal_stack, nullptr);
+  // A copy of this pointer on the signal stack could pass for the interrupted stack pointer.
+  static const void* near_the_top = nullptr;
+  near_the_top = &signal_stack;
+  struct sigaction action{};
+  action.sa_handler = [](int) {
+    [[maybe_unused]] const void* volatile decoy = near_the_top;
+    RunNewLibrary();
+  };
+  action.sa_flags = SA_ONSTACK;
+  sigaction(SIGUSR1, &action, nullptr);
+  ExpectCompleteStacksInNewLibrary(ProfileOf({.hz = 10'000}, [] {
+    std::array<volatile char, 32 * kPage> large;
+    large[0] = static_cast<char>(raise(SIGUSR1));
+  }));
+}
+
+HAZARD(UnknownCode, ALibraryThatTakesItsPlaceLaterDoesNotNameIt) {
+  const Profile profile = ProfileOf({.hz = 10'000}, [&] {
+    TakeSnapshot().value();  // Whatever a snapshot maps must not take the library's place.
+    void* plugin = dlopen("tests/support/plugin_gcc_bfd.so", RTLD_NOW);
+    const Address function = Address::Of(dlsym(plugin, "PluginWorkA"));
+    dlclose(plugin);
+    TakeSnapshot().value();  // The profiler now knows of the library's going.
+    void* page = (function - function.value() % kPage).As<void>();
+    ASSERT_EQ(mmap(page, 2 * kPage, PROT_READ | PROT_WRITE | PROT_EXEC,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0),
+              page);
+    std::ranges::copy(kSpinWithJunk, function.As<uint8_t>());
+    RepeatFor(3ms, [&] { function.As<void(Address)>()({}); });
+    munmap(page, 2 * kPage);
+    plugin = dlopen("tests/support/plugin_gcc_bfd.so", RTLD_NOW);
+    ASSERT_EQ(Address::Of(dlsym(plugin, "PluginWorkA")), function);
+  });
+  EXPECT_EQ(TallyOf(profile, {"PluginWorkA"}).samples, 0);
 }
 
 HAZARD(UnknownCode, JunkInEveryRegisterGivesMarkedStacksAndKeepsErrno) {

@@ -72,20 +72,25 @@ struct Reach {
 };
 
 TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
-  // After the first, these are what its virtual calls reach.
-  const Reach reach({"::HandleSignal(int, siginfo_t*", "::Acknowledge(",
-                     "RegisteredThread::OnInterrupt(", "RegisteredThread::OnUnseenTime("});
+  // A VM's own handler may call the first three. The last six are what virtual calls reach.
+  const Reach reach({"vmp::Walk(", "vmp::CopyStack(", "vmp::WalkCopy(",
+                     "::HandleSignal(int, siginfo_t*", "::Acknowledge(",
+                     "RegisteredThread::OnInterrupt(", "RegisteredThread::OnUnseenTime(",
+                     "ElfImage::ReadRule(", "BufferStream::Begin(", "BufferStream::Append("});
   const Names allowed = {
       // Safe by POSIX.
-      "clock_gettime", "fcntl", "memcpy", "memmove", "memset", "pthread_self", "sem_post",
+      "clock_gettime", "fcntl", "memcmp", "memcpy", "memmove", "memset", "pthread_self", "sem_post",
       // Bare system calls, and what glibc answers with no lock.
       "getrlimit", "ioctl", "mmap", "munmap", "syscall", "sysconf", "__errno_location",
       "_dl_find_object",
       // Only in clean-up code for exceptions, and nothing here throws one.
       "_Unwind_Resume"};
   EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
-  EXPECT_THAT(reach.indirect_callers, testing::Each(testing::HasSubstr("InterruptedThread::")));
-  EXPECT_THAT(reach.visited, testing::Contains(testing::StartsWith("vmp::Walk(")));
+  EXPECT_THAT(reach.indirect_callers,
+              testing::Each(testing::AnyOf(testing::HasSubstr("InterruptedThread::"),
+                                           testing::HasSubstr("Registry::ReadRule("),
+                                           testing::HasSubstr("StackCopier::"))));
+  EXPECT_THAT(reach.visited, testing::Contains(testing::StartsWith("vmp::internal::BeginWalk(")));
 }
 
 TEST(HandlerContract, TheCheckSeesAnAllocationManyCallsAway) {

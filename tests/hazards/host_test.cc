@@ -98,12 +98,17 @@ HAZARD(Signals, AHostWithItsOwnSigprofKeepsItsTicks) {
   setitimer(ITIMER_PROF, &every_10_ms, nullptr);
   EXPECT_THAT(StartProfiling(), FailsWith("already has a handler"));
 
+  // The kernel charges this timer at its own ticks, of which a thread on a busy machine misses
+  // many.
+  const auto spin_until_ticked = [] {
+    ticks = 0;
+    for (int round = 0; round < 30 && ticks <= 10; ++round) SpinA(100);
+    EXPECT_GT(ticks, 10);
+  };
   const Profile profile =
-      ProfileOf({.signal = SIGRTMIN + 1, .name_native_code = false}, [] { SpinA(300); });
+      ProfileOf({.signal = SIGRTMIN + 1, .name_native_code = false}, spin_until_ticked);
   EXPECT_GT(TallyOf(profile).complete, 5);
-  EXPECT_GT(ticks.exchange(0), 10);
-  SpinA(300);
-  EXPECT_GT(ticks, 10);
+  spin_until_ticked();
 }
 
 TEST(Signals, TheHostsCrashHandlerAndItsDeathAreItsOwn) {

@@ -53,12 +53,12 @@ TEST_F(Libraries, ALibraryStillFindsASiblingThroughItsOwnRunpath) {
   ExpectPluginWasWalked();
 }
 
-TEST_F(Libraries, OneWithNoFileIsWalkedAndNamedByItsOffsets) {
+// Root can still open the file, through the mapping. Anyone can read the dynamic symbols.
+TEST_F(Libraries, OneWithNoFileIsWalkedAndNamed) {
   WithHost("gcc $host -o host; $record ./host unlink ./plugin.so");
-  EXPECT_GT(Count(";main;plugin.so+0x"), 100);
+  ExpectPluginWasWalked();
   WithHost("$record ./host memfd ./plugin.so");
-  EXPECT_GT(Count(";main;3+0x") + Count(";main;4+0x") + Count(";main;PluginMain;"), 100)
-      << ReadFile(directory / "p.folded");
+  ExpectPluginWasWalked();
 }
 
 // A new shell, since the fixture's own has given up its right to dump core.

@@ -57,6 +57,34 @@ HAZARD(Locks, ThreadsInsideTheLoaderAndLibgccAreSampled) {
     EXPECT_GT(WalksOn(profile, name), 0) << name;
 }
 
+HAZARD(Locks, AChildThatWasForkedDuringAStartOrAStopStillFreesDeadRegions) {
+  const std::jthread restarter([](const std::stop_token& stop) {
+    while (!stop.stop_requested()) {
+      StartProfiling({.clock = Clock::kNone, .name_native_code = false}).OrAbort();
+      StopProfiling().value();
+    }
+  });
+  const auto keeps_dead_region = [] {
+    const RegionId id = ProcessCodeMap().Add(RegionAt(0)).value();
+    ProcessCodeMap().Remove(id).OrAbort();
+    for (size_t i = 1; i < 100; ++i) ProcessCodeMap().Add(RegionAt(i)).value();
+    return ProcessCodeMap().Describe({id}) ? 1 : 0;
+  };
+  for (int i = 0; i < 500; ++i) ASSERT_EQ(RunInChild(keeps_dead_region), 0) << i;
+}
+
+HAZARD(Locks, AChildThatWasForkedDuringTheFirstCallCanMakeItsOwn) {
+  const auto use_within_five_seconds = [] {
+    alarm(5);
+    return ProcessCodeMap().Add(RegionAt(0)).ok() ? 0 : 1;
+  };
+  const auto race_first_call_with_fork = [&] {
+    const std::jthread first_caller([] { ProcessCodeMap(); });
+    return RunInChild(use_within_five_seconds) == 0 ? 0 : 1;
+  };
+  for (int i = 0; i < 300; ++i) ASSERT_EQ(RunInChild(race_first_call_with_fork), 0) << i;
+}
+
 HAZARD(Locks, ThreadsThatChangeTheCodeMapAreSampledAndOtherCodeStillResolves) {
   const auto churn = [](size_t index) {
     ProcessCodeMap().Remove(ProcessCodeMap().Add(RegionAt(index)).value()).OrAbort();
@@ -89,6 +117,55 @@ HAZARD(Locks, ForkedChildrenProfileThemselvesWhateverOtherThreadsHeld) {
       return ProfileOf({.name_native_code = false}, [] {}).threads.size() == 1 ? 0 : 1;
     };
     for (int i = 0; i < 200; ++i) ASSERT_EQ(RunInChild(child), 0) << i;
+  });
+}
+
+// The VM calls us under a lock that its fork handler takes.
+void ForkBesideAVmsLock() {
+  static std::mutex jit;
+  pthread_atfork([] { jit.lock(); }, [] { jit.unlock(); }, [] { jit.unlock(); });
+  ProfileOf({.name_native_code = false}, [] {
+    const std::jthread compiler([](const std::stop_token& stop) {
+      for (; !stop.stop_requested(); std::this_thread::sleep_for(200us)) {
+        const std::lock_guard lock(jit);
+        std::this_thread::sleep_for(200us);
+        ProcessCodeMap().Add(RegionAt(0)).value();
+        AddMarker({.name = "compiled"});
+      }
+    });
+    const auto child = [] { return ProcessCodeMap().Add(RegionAt(1)).ok() ? 0 : 1; };
+    for (int i = 0; i < 100; ++i) ASSERT_EQ(RunInChild(child), 0) << i;
+  });
+}
+
+HAZARD(Locks, AVmsForkHandlerMayBeOlderThanOurs) { ForkBesideAVmsLock(); }
+
+HAZARD(Locks, AVmsForkHandlerMayBeNewerThanOurs) {
+  ProfileOf({.name_native_code = false}, [] {});
+  ForkBesideAVmsLock();
+}
+
+HAZARD(Locks, TheHostMayCallUsWhileItHoldsTheLoadersLock) {
+  ProfileOf({.name_native_code = false}, [] {
+    const std::jthread loader([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) {
+        void* plugin = dlopen("tests/support/plugin_gcc_bfd.so", RTLD_NOW);
+        TakeSnapshot().value();
+        dlclose(plugin);
+      }
+    });
+    const auto call_us = [](dl_phdr_info*, size_t, void*) {
+      std::this_thread::sleep_for(1ms);
+      ProcessCodeMap().Add(RegionAt(0)).value();
+      RegisterThisThread().OrAbort();
+      AddMarker({.name = "marker", .with_stack = true});
+      TakeSnapshot().value();
+      return 1;
+    };
+    for (int i = 0; i < 100; ++i) {
+      dl_iterate_phdr(call_us, nullptr);
+      std::this_thread::sleep_for(1ms);
+    }
   });
 }
 

@@ -1,3 +1,6 @@
+#include <dlfcn.h>
+#include <link.h>
+
 #include <thread>
 
 #include "codemap/layouts.h"
@@ -8,9 +11,23 @@ namespace {
 constexpr int64_t kPlenty = INT64_MAX;
 // Shared by all threads. From zero down, every allocation fails.
 std::atomic<int64_t> allocations_left = kPlenty;
+std::atomic<int> loader_calls = 0;
+std::atomic<int> allocations_under_loader = 0;
+thread_local int depth_in_loader = 0;
 }  // namespace
 
+extern "C" int dl_iterate_phdr(int (*callback)(dl_phdr_info*, size_t, void*), void* data) {
+  static auto* const next =
+      reinterpret_cast<decltype(dl_iterate_phdr)*>(dlsym(RTLD_NEXT, "dl_iterate_phdr"));
+  ++loader_calls;
+  ++depth_in_loader;
+  const int result = next(callback, data);
+  --depth_in_loader;
+  return result;
+}
+
 [[gnu::noinline]] void* operator new(size_t size) {
+  if (depth_in_loader > 0) ++allocations_under_loader;
   if (allocations_left-- <= 0) throw std::bad_alloc();
   return std::malloc(size);
 }
@@ -53,10 +70,41 @@ HAZARD(OutOfMemory, AtAnyAllocationTheProcessLivesAndCanProfileAgain) {
     allocations_left = allowed;
     UseEverything();
     ran_out = allocations_left.exchange(kPlenty) < 0;
+    // A stop that failed has left its samples for this one.
+    if (ran_out) (void)StopProfiling();
     EXPECT_THAT(StopProfiling(), FailsWith("no profile is running")) << allowed;
   }
   EXPECT_GT(allowed, 100);
   EXPECT_GT(TallyOf(ProfileOf({}, [] { SpinA(100); }), {"SpinA"}).complete, 10);
+}
+
+HAZARD(OutOfMemory, AStopThatFailsAtAnyAllocationKeepsTheSamplesForTheNext) {
+  RegisterThisThread().OrAbort();
+  int64_t failures = 0;
+  for (int64_t allowed = 0;; allowed += 1 + allowed / 8) {
+    StartProfiling({.name_native_code = false}).OrAbort();
+    AddMarker({.name = "marker"});
+    SpinA(20);
+    allocations_left = allowed;
+    const Result<Profile> first = StopProfiling();
+    allocations_left = kPlenty;
+    const Profile profile = first.ok() ? first.value() : StopProfiling().value();
+    EXPECT_GT(TallyOf(profile).weight, 19e6) << allowed;
+    EXPECT_LE(profile.threads.at(0).counts.lost_to_full_buffer, 1) << allowed;
+    EXPECT_EQ(profile.threads.at(0).markers.size(), 1) << allowed;
+    if (first.ok()) break;
+    ++failures;
+  }
+  EXPECT_GT(failures, 5);
+}
+
+// The host may have locked its malloc for a fork, whose child would inherit the loader's lock.
+HAZARD(Allocating, NeverHappensUnderTheLoadersLock) {
+  StartProfiling({.clock = Clock::kNone, .name_native_code = false}).OrAbort();
+  ASSERT_NE(dlopen("tests/support/plugin_gcc_bfd.so", RTLD_NOW), nullptr);
+  StopProfiling().value();
+  EXPECT_GT(loader_calls, 0);
+  EXPECT_EQ(allocations_under_loader, 0);
 }
 
 HAZARD(OutOfMemory, SamplesAreLostAndCountedAndRecordingResumes) {

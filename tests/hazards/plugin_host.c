@@ -1,4 +1,4 @@
-/* Usage: plugin_host open|unlink|memfd|crash PLUGIN
+/* Usage: plugin_host open|deep|unlink|memfd|crash PLUGIN
  * Runs a plugin that it has loaded in one of those ways. Built as a library, it does so from there.
  */
 #define _GNU_SOURCE
@@ -21,7 +21,7 @@ static void* Load(const char* way, const char* path) {
     snprintf(name, sizeof name, "/proc/self/fd/%d", copy);
     return dlopen(name, RTLD_LAZY);
   }
-  void* plugin = dlopen(path, RTLD_LAZY);
+  void* plugin = dlopen(path, RTLD_LAZY | (strcmp(way, "deep") == 0 ? RTLD_DEEPBIND : 0));
   if (strcmp(way, "unlink") == 0) unlink(path);
   return plugin;
 }

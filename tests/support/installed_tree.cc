@@ -18,10 +18,11 @@ const std::string& InstalledTree::Prefix() {
 }
 
 CommandResult InstalledTree::Run(const std::string& commands) const {
-  return RunCommand("PATH=\"" + Prefix() +
-                    "/bin:$PWD/${TEST_BINARY%/*}:/usr/bin:/bin:$PATH\" examples=\"" + Prefix() +
-                    "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " +
-                    directory.string() + '\n' + commands);
+  return RunCommand(
+      "PATH=\"" + Prefix() +
+      "/bin:$PWD/${TEST_BINARY%/*}:$PWD/tests/support:/usr/bin:/bin:$PATH\" examples=\"" +
+      Prefix() + "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " + directory.string() +
+      '\n' + commands);
 }
 
 int64_t InstalledTree::Count(const std::string& part, const std::string& file) const {

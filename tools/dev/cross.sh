@@ -6,7 +6,7 @@
 need_arm_libraries() {
   local work package
   arm_libraries=${tool_directory:?}/arm64/lib
-  [[ ! -d $arm_libraries ]] || return 0
+  [[ ! -e $arm_libraries/libiberty.a ]] || return 0
   say "unpacking Debian's arm64 libraries in $arm_libraries"
   work=$(mktemp -d)
   mkdir -p "$work"/{lists,cache/archives}/partial "$work/lib" "$tool_directory/arm64"
@@ -17,12 +17,13 @@ need_arm_libraries() {
     cd "$work" || exit
     "${apt[@]}" update
     "${apt[@]}" download libasmjit-dev libbz2-1.0 libcapstone-dev libdw1 libelf1 libgmock-dev \
-      libgtest-dev liblzma5 zlib1g
+      libgtest-dev libiberty-dev liblzma5 zlib1g
     for package in *.deb; do dpkg -x "$package" root; done
     find root/lib/aarch64-linux-gnu root/usr/lib/aarch64-linux-gnu -maxdepth 1 \
       \( -name '*.a' -o -name '*.so.[0-9]' -o -name '*.so.1.0' \) -exec cp -L -t lib {} +
     for package in dw elf z; do ln -s "lib$package.so.1" "lib/lib$package.so"; done
   ) >&2
+  rm -rf "$arm_libraries"
   mv "$work/lib" "$arm_libraries"
   rm -rf "$work"
 }

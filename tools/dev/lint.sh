@@ -1,11 +1,13 @@
 # shellcheck shell=bash
 # The linters and formatters, over every file that git tracks or would track.
 
+# Leaves out the copies of a release's files, which must stay as they were.
 files_matching() {
   local file
-  git ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
-    if [[ -e $file ]]; then echo "$file"; fi
-  done
+  git ls-files --cached --others --exclude-standard -- "$@" ':!tests/compat/released' |
+    while read -r file; do
+      if [[ -e $file ]]; then echo "$file"; fi
+    done
 }
 
 cxx_files() { files_matching '*.c' '*.cc' '*.h'; }
@@ -39,12 +41,42 @@ lint_cpu_tests() {
     xargs grep -nE '__(x86_64|amd64|aarch64|arm64)__|cpu::kName *[!=]='
 }
 
+# A file may include only from its own folder and from those before it in layers.bzl. Bazel cannot
+# check that for the two public packages, whose targets link in the folders behind their headers.
+lint_layers() {
+  # shellcheck disable=SC2016  # The dollar signs are awk's.
+  cxx_files | grep -E '^(codemap|vm_profiler)/' | xargs awk '
+    function folder(path) { sub("/[^/]*$", "", path); return path }
+    FILENAME ~ /layers.bzl$/ { if (split($0, words, "\"") == 3) rank[words[2]] = FNR; next }
+    FNR == 1 && !(folder(FILENAME) in rank) { print FILENAME ": its folder has no layer"; bad = 1 }
+    /^#include "/ {
+      split($0, words, "\"")
+      if (!(folder(words[2]) in rank) || rank[folder(words[2])] > rank[folder(FILENAME)]) {
+        print FILENAME ":" FNR ": " words[2] " is not in an earlier layer"
+        bad = 1
+      }
+    }
+    END { exit bad }' tools/bazel/layers.bzl
+}
+
+# These folders must work on any process, so they ask a Target and not the system.
+lint_any_process() {
+  ! cxx_files | grep -E '^vm_profiler/(walk|images|discover|profile|export|session)/' |
+    xargs grep -nE 'getpid|ThisProcessId|dl_iterate_phdr|getauxval|/proc/self'
+}
+
 # Usage: tidy FLAG... <FILES
 # Headers are checked through the files that include them. Clang takes libstdc++ 12's own
 # stable_sort for a use of a deprecated function.
 tidy() {
-  xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c++20 -I. -DASMJIT_STATIC \
-    -fno-caret-diagnostics -Wno-deprecated-declarations "$@"
+  local flags=(-std=c++20 -I. -DASMJIT_STATIC -Wno-deprecated-declarations "$@") precompiled status=0
+  precompiled=$(mktemp)
+  "${clang_for_tidy:?}" "${flags[@]}" -fpch-instantiate-templates \
+    -x c++-header tools/dev/precompiled.h -o "$precompiled" </dev/null &&
+    xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- "${flags[@]}" \
+      -fno-caret-diagnostics -include-pch "$precompiled" || status=1
+  rm -f "$precompiled"
+  return $status
 }
 
 run_lint() {
@@ -57,10 +89,14 @@ run_lint() {
   bazel_files | xargs "${buildifier:?}" -mode=check -lint=warn || failed+=(buildifier)
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
   lint_javascript || failed+=(eslint/tsc)
+  lint_layers || failed+=("order of the layers")
+  lint_any_process || failed+=("use of this process")
   lint_cpu_tests || failed+=("tests of the CPU")
   files_matching '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. || failed+=(clang-tidy)
-  files_matching '*.cc' ':!*aarch64.cc' | tidy --target=x86_64-linux-gnu "${vm_headers[@]}" ||
-    failed+=(clang-tidy)
+  files_matching '*.cc' ':!*aarch64.cc' ':!*_test.cc' |
+    tidy --target=x86_64-linux-gnu "${vm_headers[@]}" || failed+=(clang-tidy)
+  files_matching '*_test.cc' |
+    tidy --target=x86_64-linux-gnu "${vm_headers[@]}" -DFOR_TESTS || failed+=(clang-tidy)
   files_matching '*aarch64.cc' | tidy --target=aarch64-linux-gnu || failed+=(clang-tidy)
   if [[ ${#failed[@]} -gt 0 ]]; then
     say "lint failed: ${failed[*]}"

@@ -39,7 +39,7 @@ need_packages() {
 
 need_libraries() {
   local packages=(g++ libasmjit-dev libbenchmark-dev libcli11-dev libdw-dev libgmock-dev
-    libgtest-dev libprotozero-dev rapidjson-dev zlib1g-dev)
+    libgtest-dev libiberty-dev libprotozero-dev rapidjson-dev zlib1g-dev)
   if [[ $(uname -m) == aarch64 ]]; then packages+=(libcapstone-dev); else packages+=(libzydis-dev); fi
   # Debian's Boost versions conflict with each other, and any of them will do.
   [[ -e /usr/include/boost/lockfree/spsc_queue.hpp ]] || packages+=(libboost-dev)
@@ -150,8 +150,10 @@ need_benchmark_peers() {
 need_clang_tidy() {
   local prefix=$tool_directory/clang-tools-22
   clang_tidy=$(command -v clang-tidy-22) || clang_tidy=$prefix/bin/clang-tidy
-  if [[ ! -x $clang_tidy ]] && ! conda_create "$prefix" clang-tools=22 clang-22; then
-    say "clang-tidy-22 is missing. Install it (https://apt.llvm.org), or micromamba."
+  clang_for_tidy=$(command -v clang++-22) || clang_for_tidy=$prefix/bin/clang++-22
+  if [[ ! -x $clang_tidy || ! -x $clang_for_tidy ]] &&
+    ! conda_create "$prefix" clang-tools=22 clang-22; then
+    say "clang-tidy-22 or clang-22 is missing. Install both (https://apt.llvm.org), or micromamba."
     exit 1
   fi
 }

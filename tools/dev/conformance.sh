@@ -1,0 +1,46 @@
+# shellcheck shell=bash
+# Runs the matrices in tests/conformance, which are too slow for CI or need too much installed.
+
+# Usage: run_conformance [NAME]...
+# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs.
+run_conformance() {
+  local name targets=() known
+  mapfile -t known < <(compgen -A function need_for_ | sed 's/^need_for_//')
+  [[ $# -gt 0 ]] || set -- "${known[@]}"
+  for name in "$@"; do
+    [[ " ${known[*]} " == *" $name "* ]] || fail_usage "no matrix '$name'; there are: ${known[*]}"
+  done
+  for name in "$@"; do
+    "need_for_$name"
+    targets+=("//tests/conformance:${name}_test")
+  done
+  run_bazel test --test_output=all --cache_test_results=no "${targets[@]}"
+}
+
+need_for_libraries() { need_packages libllvm14 libpython3.11 libssl3 libsqlite3-0; }
+
+# CPython's own tests. conda-forge's Python leaves them out, so they come from the next Debian
+# release, through lists of packages that are kept apart from the system's.
+need_for_cpython() {
+  need_conda_program conda-python3.13 python=3.13 python3.13
+  export CPYTHON_TESTS=${tool_directory:?}/cpython-tests/usr/lib/python3.13/test
+  [[ ! -d $CPYTHON_TESTS ]] || return 0
+  local work=$tool_directory/cpython-tests mirror
+  # shellcheck disable=SC2016  # The parentheses are apt's.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: bookworm" | head -1)
+  mkdir -p "$work/lists/partial"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$work/list"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/list" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work")
+  say "unpacking CPython's tests in $work"
+  # The tests' runner and their support modules are in the second package.
+  (
+    cd "$work" && "${apt[@]}" update &&
+      "${apt[@]}" download libpython3.13-testsuite libpython3.13-stdlib &&
+      printf '%s\n' ./*.deb | xargs -I {} dpkg-deb -x {} .
+  ) >&2
+}
+
+need_for_browsers() { need_packages chromium firefox-esr; }
+
+need_for_sanitizers() { need_test_tools; }
