@@ -38,10 +38,12 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
   AddChoice(app, "--tier", line.vm.tiers,
             {{"interpreter", Tiers::kInterpreter}, {"jit", Tiers::kJit}, {"auto", Tiers::kAuto}},
             "Where functions run (auto)");
-  AddChoice(
-      app, "--rules", line.vm.rules,
-      {{"emitted", Rules::kEmitted}, {"inferred", Rules::kInferred}, {"corrupt", Rules::kCorrupt}},
-      "Where unwind rules come from (emitted)");
+  AddChoice(app, "--rules", line.vm.rules,
+            {{"emitted", Rules::kEmitted},
+             {"inferred", Rules::kInferred},
+             {"corrupt", Rules::kCorrupt},
+             {"withheld", Rules::kWithheld}},
+            "Where unwind rules come from (emitted)");
   app.add_flag("--perf-map", line.perf_map, "List generated code in /tmp/perf-PID.map, for perf");
   const auto [clock, alloc, metric] = vmp::cli::sampling_flags::Add(
       app, line.profiler.clock, line.allocation_interval, line.metric);

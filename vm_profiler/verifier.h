@@ -18,9 +18,10 @@ namespace vmp {
 
 struct VerifyOptions {
   enum class Unwinder : uint8_t {
-    kRules,          // Walk.
-    kFramePointers,  // The plain chain of frame pointers, for comparison.
-    kRulesOnCopy,    // CopyStack, and then WalkCopy.
+    kRules,           // Walk.
+    kFramePointers,   // The plain chain of frame pointers, for comparison.
+    kRulesOnCopy,     // CopyStack, and then WalkCopy.
+    kRulesOrTracing,  // As a profile does: where there is no rule, it follows the instructions.
   };
 
   // Null stands for the process's code map. Any other map needs a NativeModules.

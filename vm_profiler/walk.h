@@ -44,6 +44,8 @@ enum class WalkEnd : uint8_t {
   kBadRecord,     // A published InterpretedFrame was overwritten or freed, or outlived its frame.
   kCopyEnded,     // The walk needed memory that its StackCopy does not have.
   kWrongTier,     // An interpreted frame's position is in a region whose tier is not kInterpreted.
+  // The root of a stack that nobody declared, such as a goroutine's. Only a profile has this.
+  kFiber,
 };
 
 // Such as "too deep". Async-signal-safe.
@@ -52,7 +54,7 @@ std::string_view ToString(WalkEnd end);
 struct WalkResult {
   size_t frame_count = 0;
   WalkEnd end = WalkEnd::kRoot;
-  bool complete = false;  // It reached the root with no gap and no guess.
+  bool complete = false;  // It reached a root with no gap and no guess.
 };
 
 // Fills `frames` with a thread's stack, leaf first.

@@ -175,4 +175,22 @@ std::optional<Instruction> Decode(std::span<const uint8_t> code, Address /*addre
   return Translator(decoded, code.size(), offset).Translate();
 }
 
+// Of the arithmetic, this describes only the addresses that are relative to the instruction's own.
+std::optional<FullInstruction> DecodeInFull(std::span<const uint8_t> code, Address address) {
+  const std::optional<Instruction> in = Decode(code, address, 0);
+  if (!in || address.value() % kInstructionSize != 0) return std::nullopt;
+  const Decoded decoded = internal::aarch64::Decode(WordAt(code.data()));
+  constexpr uintptr_t kPageSize = 4096;
+  const Address base = decoded.is_page ? address - address.value() % kPageSize : address;
+  Computation computed{.to = decoded.first.value_or(Register{}), .constant = base + decoded.offset};
+  if (in->is_direct) {
+    computed.op = Computation::Op::kGoTo;
+  } else if (decoded.first && decoded.kind == Kind::kAddress) {
+    computed.op = Computation::Op::kCopy;
+  } else if (decoded.first && decoded.kind == Kind::kLoad && !decoded.base) {
+    computed.op = Computation::Op::kLoadGlobal;
+  }
+  return FullInstruction{*in, computed};
+}
+
 }  // namespace vmp::machine

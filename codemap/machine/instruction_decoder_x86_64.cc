@@ -80,7 +80,79 @@ class Translator {
     return out_;
   }
 
+  // Call this after Translate.
+  Computation Compute() const {
+    using Kind = Computation::Op;
+    if (in_.operand_count_visible == 0 || out_.op == Op::kNop) return {};
+    const ZydisDecodedOperand& first = operands_[0];
+    if (out_.ends_block()) {
+      if (out_.is_direct) return {.op = Kind::kGoTo, .constant = Next() + first.imm.value.s};
+      const std::optional<Address> global = GlobalOf(first);
+      return global ? Computation{.op = Kind::kGoToGlobal, .constant = *global}
+                    : Computation{.from = OperandOf(first)};
+    }
+    if (in_.operand_count_visible != 2 || first.type != ZYDIS_OPERAND_TYPE_REGISTER ||
+        in_.operand_width < 32)
+      return {};
+    const std::optional<Register> to = kEnclosingRegisters[first.reg.value];
+    if (!to) return {};
+    Computation computed{ComputationKind(), in_.operand_width == 32, *to};
+    return SetSource(operands_[1], computed) ? computed : Computation();
+  }
+
  private:
+  Address Next() const { return code_.start + out_.end(); }
+
+  std::optional<Address> GlobalOf(const ZydisDecodedOperand& operand) const {
+    if (operand.type != ZYDIS_OPERAND_TYPE_MEMORY || operand.mem.base != ZYDIS_REGISTER_RIP)
+      return std::nullopt;
+    return Next() + operand.mem.disp.value;
+  }
+
+  Computation::Op ComputationKind() const {
+    using Kind = Computation::Op;
+    if (in_.meta.category == ZYDIS_CATEGORY_CMOV) return Kind::kMayCopy;
+    switch (in_.mnemonic) {
+      case ZYDIS_MNEMONIC_MOV:
+      case ZYDIS_MNEMONIC_LEA:
+        return Kind::kCopy;
+      case ZYDIS_MNEMONIC_ADD:
+        return Kind::kAdd;
+      case ZYDIS_MNEMONIC_SUB:
+        return Kind::kSubtract;
+      case ZYDIS_MNEMONIC_AND:
+        return Kind::kAnd;
+      case ZYDIS_MNEMONIC_SHL:
+        return Kind::kShiftLeft;
+      case ZYDIS_MNEMONIC_SHR:
+        return Kind::kShiftRight;
+      default:
+        return Kind::kNone;
+    }
+  }
+
+  // Returns false if the source cannot be described, or if the Instruction has said it all.
+  bool SetSource(const ZydisDecodedOperand& source, Computation& computed) const {
+    const bool is_lea = in_.mnemonic == ZYDIS_MNEMONIC_LEA;
+    if (const std::optional<Address> global = GlobalOf(source)) {
+      computed.constant = *global;
+      if (is_lea) return true;
+      return std::exchange(computed.op, Computation::Op::kLoadGlobal) == Computation::Op::kCopy;
+    }
+    if (out_.op == Op::kLoadAddress || is_lea) return false;
+    if (source.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
+      computed.constant = Address(source.imm.value.u);
+      return true;
+    }
+    if (out_.op == Op::kMove) return false;
+    if (source.type == ZYDIS_OPERAND_TYPE_MEMORY) computed.from = MemoryOperandOf(source.mem);
+    if (source.type == ZYDIS_OPERAND_TYPE_REGISTER && source.size == in_.operand_width) {
+      if (const std::optional<Register> reg = kEnclosingRegisters[source.reg.value])
+        computed.from = Operand::InRegister(*reg);
+    }
+    return computed.from.kind != Operand::Kind::kNone;
+  }
+
   // Programs use hlt as a trap, although it is privileged.
   bool IsForKernels() const {
     return ((in_.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) != 0 &&
@@ -240,6 +312,13 @@ class Translator {
 
 std::optional<Instruction> Decode(std::span<const uint8_t> code, Address address, uint32_t offset) {
   return Translator({address, code.size()}, offset).Translate(code.subspan(offset));
+}
+
+std::optional<FullInstruction> DecodeInFull(std::span<const uint8_t> code, Address address) {
+  Translator translator({address, code.size()}, 0);
+  const std::optional<Instruction> in = translator.Translate(code);
+  if (!in) return std::nullopt;
+  return FullInstruction{*in, translator.Compute()};
 }
 
 }  // namespace vmp::machine

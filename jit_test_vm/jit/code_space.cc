@@ -17,10 +17,14 @@ vmp::Address StartAfter(const Code& code) {
 
 vmp::Error NoRoom() { return {vmp::ErrorCode::kSystem, "there is no memory for generated code"}; }
 
+void Unregister(const Code& code) {
+  if (code.region != vmp::RegionId::kNone) vmp::ProcessCodeMap().Remove(code.region).OrAbort();
+}
+
 }  // namespace
 
 CodeSpace::~CodeSpace() {
-  for (const auto& code : code_) vmp::ProcessCodeMap().Remove(code->region).OrAbort();
+  for (const auto& code : code_) Unregister(*code);
 }
 
 vmp::Result<Code*> CodeSpace::Install(std::unique_ptr<Code> code, EmittedCode emitted) {
@@ -33,6 +37,7 @@ vmp::Result<Code*> CodeSpace::Install(std::unique_ptr<Code> code, EmittedCode em
   if (code->range.end() > pages_.range().end() || !Write(code->range, emitted.bytes.data()))
     return NoRoom();
 
+  if (options_.rules == Rules::kWithheld) return code_.insert(next, std::move(code))->get();
   options_.observer->OnEmitted(emitted.region, emitted.sequences);
   emitted.region.range = code->range;
   if (const vmp::Status replaced = ReplaceRules(options_.rules, emitted.bytes, emitted.region);
@@ -49,7 +54,7 @@ vmp::Result<Code*> CodeSpace::Install(std::unique_ptr<Code> code, EmittedCode em
 void CodeSpace::Compact() {
   counts_.freed += code_.remove_if([](const std::unique_ptr<Code>& code) {
     if (!code->discarded || code->activations > 0) return false;
-    vmp::ProcessCodeMap().Remove(code->region).OrAbort();
+    Unregister(*code);
     return true;
   });
 
@@ -57,7 +62,8 @@ void CodeSpace::Compact() {
   for (const auto& code : code_) {
     if (code->range.start != lowest_free && code->activations == 0 &&
         Write({lowest_free, code->range.size}, code->range.start.As<void>())) {
-      vmp::ProcessCodeMap().Move(code->region, lowest_free).OrAbort();
+      if (code->region != vmp::RegionId::kNone)
+        vmp::ProcessCodeMap().Move(code->region, lowest_free).OrAbort();
       code->range.start = lowest_free;
       if (code->entry != nullptr) *code->entry = lowest_free;
       ++counts_.moved;

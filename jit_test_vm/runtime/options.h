@@ -34,6 +34,7 @@ enum class Rules : uint8_t {
   kEmitted,
   kInferred,  // From the machine code, as for a VM that has none.
   kCorrupt,   // Wrong at the start of each function, for a verifier to find.
+  kWithheld,  // The code is not even registered, as in a VM that knows nothing of the profiler.
 };
 
 struct VmOptions {

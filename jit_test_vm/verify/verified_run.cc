@@ -108,15 +108,18 @@ vmp::Result<VerifiedRun> RunVerified(const std::string& file, std::string_view s
   ScriptFrameCheck check(options.observer);
   options.observer = &check;
   options.traced = true;
+  // With no regions there are no script frames to check, and only a tracer can find the callers.
+  const bool is_withheld = options.rules == Rules::kWithheld;
+  if (is_withheld) verify_options.unwinder = vmp::VerifyOptions::Unwinder::kRulesOrTracing;
   const vmp::Result<std::unique_ptr<Vm>> loaded = Vm::Load(file, source, std::move(options));
   if (!loaded.ok()) return loaded.error();
   Vm& vm = *loaded.value();
   check.Watch(vm);
 
-  verify_options.check_walk = [&check, also = verify_options.check_walk](auto frames,
-                                                                         const auto& walk) {
+  verify_options.check_walk = [&check, is_withheld, also = verify_options.check_walk](
+                                  auto frames, const auto& walk) {
     const std::string_view other_problem = also ? also(frames, walk) : "";
-    const std::string_view problem = check.Check(frames, walk);
+    const std::string_view problem = is_withheld ? "" : check.Check(frames, walk);
     return problem.empty() ? other_problem : problem;
   };
   vmp::Status script;

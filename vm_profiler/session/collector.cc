@@ -27,7 +27,7 @@ Collector::Collector(Discovery& discovery, const ProfilerOptions& options)
       options_(options),
       finisher_(discovery, options),
       sample_(options.max_depth),
-      recording_(discovery.map(), discovery.modules()) {
+      recording_(discovery.map(), discovery.modules(), &finisher_.nameless()) {
   CodeMapAccess::Of(discovery.map()).AddHold(names_);
 }
 
@@ -115,7 +115,7 @@ void Collector::EndRecording() {
   ended.duration = now - recording_began_;
   // Memory may have run out before a counter's first point.
   std::erase_if(ended.counters, [](const auto& entry) { return entry.second.points.empty(); });
-  Recording next(discovery_.map(), discovery_.modules());
+  Recording next(discovery_.map(), discovery_.modules(), &finisher_.nameless());
   for (const auto& [name, counter] : ended.counters)
     next.profile().counters[name] = {counter.unit, {{{}, counter.points.back().value}}};
   if (allocations_) {

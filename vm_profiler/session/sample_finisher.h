@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vm_profiler/discover/discovery.h"
+#include "vm_profiler/discover/nameless_code.h"
 #include "vm_profiler/profiler.h"
 #include "vm_profiler/sources/sample_ring.h"
 
@@ -20,7 +21,10 @@ class SampleFinisher {
   // Only a later look at the target can tell what code they ran in.
   void FindNewCode(std::optional<ImageList> images) {
     ambiguous_ = discovery_.Refresh(std::move(images), reads_listings_);
+    nameless_.NoteTimePassed();
   }
+  // It describes the generated code in the last sample that was finished.
+  const NamelessCode& nameless() const { return nameless_; }
 
   // Both may change the sample's frames, its end, and whether it is complete.
   void FinishSuspendedWalk(TakenSample& sample);
@@ -31,6 +35,7 @@ class SampleFinisher {
   const bool reads_listings_;
   const size_t max_depth_;
   AmbiguousRegions ambiguous_;
+  NamelessCode nameless_{discovery_.target()};
   std::vector<Frame> frames_;  // Empty until it is first needed.
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vm_profiler/trace/traced_walks.h"
 #include "vm_profiler/verify/frame_pointer_walk.h"
 
 namespace vmp::internal {
@@ -65,7 +66,7 @@ bool Burst::FollowLastInstruction(const Registers& now) {
 // Returns false for a stack that is too deep to say anything of.
 bool Burst::AddStep(const Context& context) {
   const CodeMap::Reader code(discovery_.map());
-  const WalkResult walk = Walk(code, context, stacks_, frames_);
+  const WalkResult walk = WalkTracing(code, tracer_, context, stacks_, frames_);
   if (walk.end == WalkEnd::kTooDeep) return false;
   BurstTrace::Step step{.reached_root = walk.end == WalkEnd::kRoot};
   addresses_.clear();

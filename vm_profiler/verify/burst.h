@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vm_profiler/discover/discovery.h"
+#include "vm_profiler/trace/tracer.h"
 #include "vm_profiler/verify/burst_trace.h"
 #include "vm_profiler/verify/declared_stacks.h"
 #include "vm_profiler/verify/shadow_stack.h"
@@ -11,9 +12,11 @@ namespace vmp::internal {
 // does not call malloc.
 class Burst {
  public:
-  Burst(Discovery& discovery, const ThreadStacks& stacks, const BurstOptions& options,
-        std::pmr::memory_resource* memory)
+  // `tracer` may be null.
+  Burst(Discovery& discovery, Tracer* tracer, const ThreadStacks& stacks,
+        const BurstOptions& options, std::pmr::memory_resource* memory)
       : discovery_(discovery),
+        tracer_(tracer),
         stacks_(stacks),
         options_(options),
         trace_(memory),
@@ -36,6 +39,7 @@ class Burst {
   BurstTrace::Slice Keep(std::pmr::vector<Address>& all, BurstTrace::Slice previous) const;
 
   Discovery& discovery_;
+  Tracer* const tracer_;
   const ThreadStacks& stacks_;
   const BurstOptions options_;
   const AddressRange stack_ = CurrentStackBounds(stacks_);

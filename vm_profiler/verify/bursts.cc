@@ -27,7 +27,9 @@ class BurstVerifier::SteppedThread final : public InterruptListener {
     // A signal handler of the program's has interrupted the burst, and may never return to it.
     if (burst_) EndBurst();
     if (ThisThreadCpuTime() < next_burst_at_ || !CanStep(context)) return;
-    burst_.emplace(verifier_.discovery_, stacks_, verifier_.options_, burst_memory_.get());
+    if (tracer_ != nullptr) tracer_->code().Expire();
+    burst_.emplace(verifier_.discovery_, tracer_.get(), stacks_, verifier_.options_,
+                   burst_memory_.get());
     if (OnStep(context)) StartStepping(context);
   }
 
@@ -68,6 +70,8 @@ class BurstVerifier::SteppedThread final : public InterruptListener {
   const ThreadStacks& stacks_ = ThisThreadStacks();
   std::minstd_rand random_{static_cast<uint32_t>(MonotonicTime().count())};
   nanoseconds next_burst_at_{};
+  const Tracer::Owner tracer_ =
+      Tracer::Create(verifier_.discovery_.target(), Tracer::Samples::kLive);
   HandlerMemory burst_memory_;
   std::optional<Burst> burst_;
 
@@ -134,7 +138,7 @@ Profile BurstVerifier::TakeFindings() {
     const auto running = discovery_.map().Describe({finding.running});
     add(count, {finding.culprit, finding.offset},
         {{"verdict", std::string(kVerdictNames[Raw(finding.verdict)])},
-         {"code", std::string(running ? ToString(running->tier) : "unknown")},
+         {"code", std::string(running ? ToString(running->tier) : "nameless")},
          {"offset", ToHex(Raw(finding.offset))}});
   }
   for (size_t i = 0; i < found.frames.size(); ++i) {

@@ -146,14 +146,8 @@ std::optional<InstructionEffect> TryDecodeEffect(const Registers& before) {
 
 // Code cannot be decoded backwards, so this tries each size that a call may have.
 bool FollowsACall(Address address) {
-  CodeBuffer buffer;
-  const std::span code = std::span(buffer).first(kLongestCall);
-  if (!TryCopyMemory(address - code.size(), code)) return false;
-  for (size_t size = 1; size <= code.size(); ++size) {
-    const std::optional<Instruction> in = DecodeFirst(code.last(size));
-    if (in && in->op == Op::kCall && in->size == size) return true;
-  }
-  return false;
+  std::array<uint8_t, machine::kLongestCall> code{};
+  return TryCopyMemory(address - code.size(), code) && machine::DecodeLastCall(code, address);
 }
 
 size_t InstructionSize(std::span<const uint8_t> code) {

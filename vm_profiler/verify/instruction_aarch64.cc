@@ -21,7 +21,6 @@ Address CurrentSequenceField() {
 }  // namespace
 
 const size_t kLongestInstruction = kInstructionSize;
-const size_t kLongestCall = kInstructionSize;
 
 StepHazard StepperHazardOf(const machine::Instruction& in, AddressRange written_memory) {
   if (in.op == machine::Instruction::Op::kTrap) return StepHazard::kTrap;

@@ -7,9 +7,7 @@
 
 namespace vmp::internal {
 
-// Both are in bytes.
-extern const size_t kLongestInstruction;
-extern const size_t kLongestCall;
+extern const size_t kLongestInstruction;  // In bytes.
 
 // The hazard that comes from the way in which this CPU is stepped, if any. Async-signal-safe.
 StepHazard StepperHazardOf(const machine::Instruction& in, AddressRange written_memory);

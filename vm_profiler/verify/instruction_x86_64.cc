@@ -5,7 +5,6 @@
 namespace vmp::internal {
 
 const size_t kLongestInstruction = ZYDIS_MAX_INSTRUCTION_LENGTH;
-const size_t kLongestCall = 8;  // call [r8 + r9 * 8 + offset]
 
 // With the trap flag, each instruction runs in its own place, just as it would without.
 StepHazard StepperHazardOf(const machine::Instruction& /*in*/, AddressRange /*written_memory*/) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "codemap/internal/registry.h"
+#include "vm_profiler/trace/traced_walks.h"
 #include "vm_profiler/verify/declared_stacks.h"
 #include "vm_profiler/verify/frame_pointer_walk.h"
 #include "vm_profiler/walk/step.h"
@@ -29,7 +30,11 @@ StepChecker::StepChecker(const CodeMap& code, const VerifyOptions& options, Mapp
       options_(options),
       frames_(options.max_depth),
       copy_buffer_(std::move(copy_buffer)),
-      shadow_(memory_.get(), CurrentStackBounds(stacks_)) {}
+      shadow_(memory_.get(), CurrentStackBounds(stacks_)) {
+  if (options.unwinder != VerifyOptions::Unwinder::kRulesOrTracing) return;
+  tracer_ = Tracer::Create(process_, Tracer::Samples::kLive);
+  if (tracer_ == nullptr) findings_.stopped_early = "there was no memory for tracing";
+}
 
 bool StepChecker::OnStep(const Context& context) {
   if (!findings_.stopped_early.empty()) return false;
@@ -114,10 +119,15 @@ void StepChecker::CheckWalk(const CodeMap::Reader& code, const Context& context)
 }
 
 void StepChecker::WalkByRules(const CodeMap::Reader& code, const Context& context) {
-  const WalkResult walk =
-      options_.unwinder == VerifyOptions::Unwinder::kRulesOnCopy
-          ? WalkCopy(code, CopyStack(context, stacks_, copy_buffer_.bytes()), frames_)
-          : Walk(code, context, stacks_, frames_);
+  WalkResult walk;
+  if (tracer_ != nullptr) {
+    tracer_->code().Expire();  // The last instruction may have written code.
+    walk = WalkTracing(code, tracer_.get(), context, stacks_, frames_);
+  } else if (options_.unwinder == VerifyOptions::Unwinder::kRulesOnCopy) {
+    walk = WalkCopy(code, CopyStack(context, stacks_, copy_buffer_.bytes()), frames_);
+  } else {
+    walk = Walk(code, context, stacks_, frames_);
+  }
   const auto frames = std::span(frames_).first(walk.frame_count);
   for (const Frame& frame : frames) Count(frame.provenance, 1, findings_.frames_by_provenance);
   other_problem_ = options_.check_walk ? options_.check_walk(frames, walk) : "";

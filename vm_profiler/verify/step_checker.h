@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "vm_profiler/target/local_target.h"
+#include "vm_profiler/trace/tracer.h"
 #include "vm_profiler/verify/findings.h"
 #include "vm_profiler/verify/handler_memory.h"
 #include "vm_profiler/verify/shadow_stack.h"
@@ -59,6 +61,8 @@ class StepChecker final : public SingleStepper::Listener {
   std::vector<Address> outer_frames_;
   std::vector<Frame> frames_;
   Mapping copy_buffer_;
+  LocalTarget process_;
+  Tracer::Owner tracer_;  // Null unless the options ask for one.
 
   HandlerMemory memory_;
   ShadowStack shadow_;

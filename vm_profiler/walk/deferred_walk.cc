@@ -51,11 +51,11 @@ SuspendedWalk SuspendAtLeaf(const CodeMap::Reader& code, const StackCopy& copy) 
 }
 
 WalkResult FinishWalk(const CodeMap& code, const SuspendedWalk& rest, const StackCopy& copy,
-                      std::span<Frame> frames) {
+                      std::span<Frame> frames, RuleFinder* finder) {
   const CodeMap::Reader pin(code);
   CopiedMemory memory = MemoryOf(copy);
-  return RunWalk(
-      memory, PastCode{CodeMapAccess::Of(code), rest.moment}, [&] { return rest.state; }, frames);
+  const Tracing<PastCode> past{{CodeMapAccess::Of(code), rest.moment}, finder};
+  return RunWalk(memory, past, [&] { return rest.state; }, frames);
 }
 
 }  // namespace vmp::internal

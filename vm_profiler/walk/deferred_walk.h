@@ -4,6 +4,7 @@
 #pragma once
 
 #include "codemap/internal/region_history.h"
+#include "vm_profiler/walk/rule_finder.h"
 #include "vm_profiler/walk/stack_copy.h"
 
 namespace vmp::internal {
@@ -12,7 +13,7 @@ namespace vmp::internal {
 struct SuspendedWalk {
   WalkState state;
   SampleMoment moment;
-  bool is_at_pending_rule = false;  // Otherwise the code was in no region, or was not looked up.
+  bool is_at_pending_rule = false;  // Otherwise the code had no rule, or was not looked up.
 };
 
 struct BegunWalk {
@@ -27,7 +28,7 @@ struct WalkRoom {
 };
 
 // Like Walk, but with AtNewCode::kSuspend it stops before the first frame whose rule is pending or
-// whose code is in no region, and leaves that place in `room.rest`. Async-signal-safe.
+// missing, and leaves that place in `room.rest`. Async-signal-safe.
 BegunWalk BeginWalk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
                     std::span<Frame> frames, AtNewCode at_new_code, WalkRoom& room);
 
@@ -39,6 +40,6 @@ SuspendedWalk SuspendAtLeaf(const CodeMap::Reader& code, const StackCopy& copy);
 // been found since. So a NameKeeper must have held the map's names since then. This locks and
 // allocates, and is for any thread.
 WalkResult FinishWalk(const CodeMap& code, const SuspendedWalk& rest, const StackCopy& copy,
-                      std::span<Frame> frames);
+                      std::span<Frame> frames, RuleFinder* finder = nullptr);
 
 }  // namespace vmp::internal

@@ -32,6 +32,11 @@ AddressRange ReadablePart(AddressRange range) {
   return {range.start, ReadableSize(range) / kWordSize * kWordSize};
 }
 
+AddressRange TopOfUndeclaredStack(Address sp) {
+  const Address low = sp - Abi::kRedZoneSize;
+  return ReadablePart({ReadableSize({low, 1}) > 0 ? low : sp, kBytesOfUndeclaredStack});
+}
+
 // Fills in a StackCopy that views a buffer.
 class BufferStream final : public CopyStream {
  public:
@@ -50,6 +55,11 @@ class BufferStream final : public CopyStream {
       std::memcpy(next_, &word, sizeof word);
     }
     copy_.records = {std::to_address(copy_.bytes.end()), next_};
+  }
+
+  void AppendThroughKernel(AddressRange memory) override {
+    CopyMemoryOrZeros(memory.start, {next_, memory.size});
+    next_ += memory.size;
   }
 
  private:
@@ -77,9 +87,13 @@ class StackCopier {
     return holder.Contains(sp) ? LivePart(holder, sp, Abi::kRedZoneSize) : AddressRange{sp, 0};
   }
 
+  enum class Undeclared : uint8_t { kLeaveOut, kCopy };
+
   // Returns whether everything fitted.
-  bool Copy(Address sp) {
-    const AddressRange leaf = LeafPart(sp);
+  bool Copy(Address sp, Undeclared undeclared = Undeclared::kLeaveOut) {
+    AddressRange leaf = LeafPart(sp);
+    const bool is_undeclared = leaf.size == 0 && undeclared == Undeclared::kCopy;
+    if (is_undeclared) leaf = TopOfUndeclaredStack(sp);
     // A stack that does not fit leaves some room, since its newest frames need their records.
     const size_t room_for_records = std::min(room_, kLeastRoomForRecords + room_ / 8);
     const size_t size = leaf.size + kLeastRoomForRecords <= room_
@@ -89,7 +103,8 @@ class StackCopier {
     // A buffer with no room for the header gets no bytes either. With no records at all, a walk
     // would leave out script frames and not know it.
     out_.Begin(leaf_);
-    Append(leaf_);
+    is_undeclared ? out_.AppendThroughKernel(leaf_) : out_.Append(leaf_);
+    room_ -= leaf_.size;
     const RecordsHeader header{thread_, signal_stack_};
     if (!AppendValue(header)) return false;
     AddSegment({thread_, sizeof(ThreadStacks)});
@@ -211,8 +226,18 @@ bool CopyRestOfStack(const WalkState& state, const ThreadStacks& stacks, std::sp
   return copier.LeafPart(sp).size < buffer.size() && copier.Copy(sp);
 }
 
+bool CopyUndeclaredStack(Address sp, std::span<uint8_t> buffer, StackCopy& copy) {
+  const AddressRange top = TopOfUndeclaredStack(sp);
+  if (top.size == 0 || top.size > buffer.size()) return false;
+  BufferStream out(buffer, copy);
+  out.Begin(top);
+  out.AppendThroughKernel(top);
+  return true;
+}
+
 void StreamStack(const Context& context, const ThreadStacks& stacks, size_t room, CopyStream& out) {
-  StackCopier(stacks, context.signal_stack, room, out).Copy(context.registers.sp());
+  StackCopier(stacks, context.signal_stack, room, out)
+      .Copy(context.registers.sp(), StackCopier::Undeclared::kCopy);
 }
 
 CopiedMemory MemoryOf(const StackCopy& copy) {
@@ -233,7 +258,8 @@ WalkState StateAtLeafOf(const StackCopy& copy, CopiedMemory& memory) {
 StackCopy CopyStack(const Context& context, const ThreadStacks& stacks, std::span<uint8_t> buffer) {
   StackCopy copy{context.registers};
   internal::BufferStream out(buffer, copy);
-  internal::StreamStack(context, stacks, buffer.size(), out);
+  internal::StackCopier(stacks, context.signal_stack, buffer.size(), out)
+      .Copy(context.registers.sp());
   return copy;
 }
 

@@ -13,18 +13,26 @@ namespace vmp::internal {
 bool CopyRestOfStack(const WalkState& state, const ThreadStacks& stacks, std::span<uint8_t> buffer,
                      StackCopy& copy);
 
+// Nothing says where a stack ends that nobody declared, so this much of one is copied.
+inline constexpr size_t kBytesOfUndeclaredStack = size_t{32} << 10;
+
+// Copies the top of such a stack, with no records. Returns false if it does not fit in the buffer.
+bool CopyUndeclaredStack(Address sp, std::span<uint8_t> buffer, StackCopy& copy);
+
 // Takes a copy a piece at a time, for a caller that has no one buffer to put it in.
 class CopyStream {
  public:
   // Comes first, and says where the copy's `bytes` are from. Its `records` follow those.
   virtual void Begin(AddressRange leaf) = 0;
   virtual void Append(AddressRange memory) = 0;
+  // For memory that may be another thread's, which may unmap it at any moment.
+  virtual void AppendThroughKernel(AddressRange memory) = 0;
 
  protected:
   ~CopyStream() = default;
 };
 
-// CopyStack, into a stream that takes up to `room` bytes.
+// CopyStack, into a stream that takes up to `room` bytes. It copies an undeclared stack too.
 void StreamStack(const Context& context, const ThreadStacks& stacks, size_t room, CopyStream& out);
 
 CopiedMemory MemoryOf(const StackCopy& copy);

@@ -54,6 +54,8 @@ std::string_view ToString(WalkEnd end) {
       return "stack copy ended";
     case WalkEnd::kWrongTier:
       return "bytecode of wrong tier";
+    case WalkEnd::kFiber:
+      return "fiber";
   }
   return "unknown";
 }

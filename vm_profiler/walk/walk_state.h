@@ -8,7 +8,7 @@
 
 namespace vmp::internal {
 
-// What a walk does at code whose rule is pending, or that is in no region.
+// What a walk does at code whose rule is pending, or that has none.
 enum class AtNewCode : uint8_t {
   kGoOn,     // It reads a pending rule from its source, and guesses its way out of unknown code.
   kSuspend,  // It stops, and leaves its state at that frame for another walk to go on from.
@@ -48,6 +48,12 @@ struct WalkState {
     state.stack.Enter(memory, {.bounds = {Address(), UINTPTR_MAX}});
     state.is_on_known_stack = state.stack.Locate(memory, registers.sp());
     return state;
+  }
+
+  // For a walk that has not begun. A VM that publishes records has to declare their stack, or its
+  // script frames would be missing from a walk that seemed whole.
+  bool IsOnUndeclaredFiber() const {
+    return !is_on_known_stack && stack.walkable() && stack.interpreted_frames.get() == nullptr;
   }
 
   Registers frame;  // Of the next frame to be added.

@@ -7,6 +7,7 @@
 #include "codemap/internal/registry.h"
 #include "vm_profiler/walk/plain_step.h"
 #include "vm_profiler/walk/step.h"
+#include "vm_profiler/walk/tracing_code.h"
 #include "vm_profiler/walk/walk_state.h"
 
 namespace vmp::internal {
@@ -131,24 +132,31 @@ class Walker {
     dropped_registers_ = true;
   }
 
+  // Neither a tracer nor whoever finishes a suspended walk can start over, and their rules may need
+  // any register.
+  [[gnu::always_inline]] bool StopsBefore(const CodeFacts& code, bool is_traced) {
+    if (at_new_code_ == AtNewCode::kSuspend && !out_.overflowed() && !code.rule.exists()) {
+      is_suspended_ = true;
+      met_pending_rule_ = code.is_pending;
+    } else if (!is_traced || !dropped_registers_) {
+      return false;
+    }
+    needs_every_register_ = true;
+    return true;
+  }
+
   // Both this and the reading of a pending rule need much of a signal stack. So Run calls one and
   // then the other, and neither is inlined.
   [[gnu::noinline]] EndOrGoOn AddFrameAndLeaveIt(const CodeFacts& code) {
-    if (at_new_code_ == AtNewCode::kSuspend && !out_.overflowed() &&
-        (code.is_pending || code.location.region == RegionId::kNone)) {
-      // Whoever goes on cannot start over, and its rule may need any register.
-      needs_every_register_ = is_suspended_ = true;
-      met_pending_rule_ = code.is_pending;
-      return WalkEnd::kUnknownCode;
-    }
+    const bool is_traced = NeedsTracing(code);
+    if (StopsBefore(code, is_traced)) return WalkEnd::kUnknownCode;
 
     const Address sp = frame().sp();
     const Address pc = frame().pc();
     const bool is_interrupted = state_.kind == Frame::Kind::kInterrupted;
     const StackMemory<Memory> memory = stack().MemoryFor(memory_, sp, is_interrupted);
-    const StepResult step =
-        code.is_pending ? StepByReadRule(memory) : Step(code.rule, memory, frame());
-    const Direction direction = Classify(step.outcome, sp);
+    const StepResult step = is_traced ? StepByTracing(memory) : StepByRule(code, memory);
+    const Direction direction = Classify(step.outcome, sp, is_interrupted || is_traced);
     const bool lacks_slots = step.has_slots && !step.bytecode;
     needs_every_register_ = lacks_slots || (direction == Direction::kNowhere && step.had_rule());
 
@@ -163,6 +171,7 @@ class Walker {
     if (!lacks_script_frames || (is_interrupted && out_.empty()))
       out_.AddMachineFrame(code, pc, state_.kind, step.provenance);
     if (lacks_script_frames || ran_out) return WalkEnd::kCopyEnded;
+    if (is_traced && step.provenance == Provenance::kGuessed) out_.MarkGuess();
     state_.kind = step.outcome == Outcome::kInterruptedCaller ? Frame::Kind::kInterrupted
                                                               : Frame::Kind::kCaller;
 
@@ -202,21 +211,42 @@ class Walker {
     read_rule_ = code_.ReadRule(LookupAddress(), *rule) ? rule : nullptr;
   }
 
-  StepResult StepByReadRule(const StackMemory<Memory>& memory) {
+  [[gnu::always_inline]] StepResult StepByRule(const CodeFacts& code,
+                                               const StackMemory<Memory>& memory) {
+    if (!code.is_pending) return Step(code.rule, memory, frame());
     if (read_rule_ == nullptr) return {};
     return StepUnpacked(read_rule_->rule, read_rule_->expressions, memory, frame());
   }
 
+  RuleFinder* finder() const {
+    if constexpr (HasFinder<Code>) return code_.finder;
+    return nullptr;
+  }
+
+  bool NeedsTracing(const CodeFacts& code) const {
+    return finder() != nullptr && (code.is_pending ? read_rule_ == nullptr : !code.rule.exists());
+  }
+
+  StepResult StepByTracing(const StackMemory<Memory>& memory) {
+    if constexpr (HasFinder<Code>) {
+      WalkersProbe probe(memory_, code_, stack(), frame(),
+                         state_.kind == Frame::Kind::kInterrupted);
+      if (const UnwindRule* rule = finder()->FindRule(probe))
+        return StepUnpacked(*rule, {}, memory, frame());
+    }
+    return {};
+  }
+
   // A rule is believed only if the step from the frame at `sp` has made progress.
-  Direction Classify(Outcome outcome, Address sp) const {
+  Direction Classify(Outcome outcome, Address sp, bool may_be_empty) const {
     if (outcome == Outcome::kOutermost) return Direction::kRoot;
     if (outcome == Outcome::kFailed) return Direction::kNowhere;
     const Address caller_sp = frame().sp();
     if (sp <= caller_sp && caller_sp <= stack().bounds().end()) {
       if (stack().IsOutermost(sp, caller_sp)) return Direction::kRoot;
-      // Only an interrupted frame can take up no stack, with its return address in a register.
-      return sp < caller_sp || state_.kind == Frame::Kind::kInterrupted ? Direction::kUp
-                                                                        : Direction::kNowhere;
+      // A frame takes up no stack if its return address is in a register. Of a caller, only a
+      // tracer is trusted to say so.
+      return sp < caller_sp || may_be_empty ? Direction::kUp : Direction::kNowhere;
     }
     if (stack().on_signal_stack() && outcome == Outcome::kInterruptedCaller)
       return Direction::kOffSignalStack;
@@ -262,11 +292,35 @@ class Walker {
     return std::nullopt;
   }
 
-  // A guess is kept only if it lands on the stack, and in known code.
+  // A guess is kept only if it lands on the stack, and leads to known code or to a call.
   bool Guess(const StackMemory<Memory>& memory) {
     if (!StepByFramePointer(memory, frame())) return false;
     if (cpu::kLinkRegister) CorrectGuess();
-    return stack().bounds().Contains(frame().sp()) && FindCode().location.region != RegionId::kNone;
+    if (!stack().bounds().Contains(frame().sp())) return false;
+    return frame().sp() <= end_of_good_guesses_ || IsInRegion(frame().pc() - 1) ||
+           (finder() != nullptr && finder()->FollowsACall(frame().pc())) ||
+           LookAheadForKnownCode(memory);
+  }
+
+  bool IsInRegion(Address address) const {
+    CodeFacts code;
+    code_.Find(address, code);
+    return !code.is_bytecode && code.location.region != RegionId::kNone;
+  }
+
+  // Follows frame pointers through any number of unknown frames.
+  bool LookAheadForKnownCode(const StackMemory<Memory>& memory) {
+    Address lowest = frame().sp();
+    for (Address next = frame().Get(cpu::kFramePointer).value_or(Address()); next >= lowest;) {
+      const std::optional<FrameRecord> record = ReadFrameRecord(memory, next);
+      if (!record) break;
+      if (IsInRegion(record->return_address - 1)) {
+        end_of_good_guesses_ = next;
+        return true;
+      }
+      lowest = std::exchange(next, record->callers_frame_pointer) + sizeof(FrameRecord);
+    }
+    return false;
   }
 
   void CorrectGuess() {
@@ -387,6 +441,7 @@ class Walker {
   RoomForRule* room_for_rule_;
   const LooseRule* read_rule_ = nullptr;  // Null if the last read found no rule.
   FrameWriter out_;
+  Address end_of_good_guesses_;  // The frame pointers below it are known to lead to a region.
   bool dropped_registers_ = false;
   bool needs_every_register_ = false;  // As far as the last step could tell.
   bool is_suspended_ = false;

@@ -45,16 +45,20 @@ size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
   const CodeMap::Reader code(discovery_.map());
   auto [walk, is_suspended] =
       BeginWalk(code, context, stacks_, frames_, AtNewCode::kSuspend, room_);
+  const auto buffer = std::span(*copy_buffer_).first(ring.room_for_copy());
+  const bool is_on_fiber = room_.rest.state.IsOnUndeclaredFiber() &&
+                           CopyUndeclaredStack(context.registers.sp(), buffer, copy_);
+  if (is_on_fiber) walk.frame_count = 0;
   const bool has_copy =
-      is_suspended && CopyRestOfStack(room_.rest.state, stacks_,
-                                      std::span(*copy_buffer_).first(ring.room_for_copy()), copy_);
+      is_on_fiber || (is_suspended && CopyRestOfStack(room_.rest.state, stacks_, buffer, copy_));
   // A part of the stack would give a part of the walk. So a stack that is too deep to copy is
   // walked here after all, which reads pending rules the slow way.
   if (is_suspended && !has_copy)
     walk = BeginWalk(code, context, stacks_, frames_, AtNewCode::kGoOn, room_).result;
 
   const Address stopped_at = room_.rest.state.frame.pc();
-  if (has_copy && !room_.rest.is_at_pending_rule)
+  const bool is_in_no_region = has_copy && !room_.rest.is_at_pending_rule && !code.Find(stopped_at);
+  if (is_in_no_region)
     room_.rest.moment.may_be_in_unseen_image =
         LocalTarget::IsInLoadedImage(stopped_at).value_or(true);
 
@@ -66,9 +70,9 @@ size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
 
   // The sooner the collector finds new code, the fewer samples need a copy, and the less likely the
   // code is to be gone by then.
-  const bool met_new_code =
-      has_copy ? room_.rest.is_at_pending_rule || MayBeNewCode(stopped_at, discovery_)
-               : !walk.complete && MetNewCode(frames, discovery_);
+  const bool met_new_code = has_copy ? room_.rest.is_at_pending_rule ||
+                                           (is_in_no_region && MayBeNewCode(stopped_at, discovery_))
+                                     : !walk.complete && MetNewCode(frames, discovery_);
   if (met_new_code || ring.is_half_full()) queue_.WakeCollector();
   return frames.size();
 }
