@@ -50,7 +50,6 @@ void Discovery::RefreshListings() {
   }
   const bool met_unknown_code = was_awaiting_ && !awaits_unknown_code_;
   const bool found_news = listings_->Refresh(met_unknown_code || is_first);
-  listings_->TakeSuccessors();  // A walk here sees the map as it was at its sample.
   const nanoseconds now = MonotonicTime();
   if (met_unknown_code && !found_news) await_again_at_ = now + kRestAfterNoNews;
   if (was_awaiting_ && !met_unknown_code) return;

@@ -12,7 +12,7 @@ constexpr size_t kFileHeaderSize = 40;
 constexpr size_t kRecordHeaderSize = 16;
 constexpr size_t kLargestRecord = size_t{256} << 20;
 
-enum class RecordKind : uint32_t { kLoad, kMove, kLines };
+enum class RecordKind : uint32_t { kLoad, kMove, kLines, kClose, kUnwinding };
 
 std::string ReadText(ByteReader& in) {
   std::string text;
@@ -38,7 +38,30 @@ Region ReadLines(ByteReader& in, Address code) {
   return lines;
 }
 
+// The record's data is an .eh_frame, followed by an index that is of no use here.
+std::vector<uint8_t> ReadEhFrame(ByteReader& in) {
+  const auto size = in.Read<uint64_t>();
+  const auto index_size = in.Read<uint64_t>();
+  in.Read<uint64_t>();  // Skips how much of it is mapped.
+  const std::span eh_frame = in.Bytes(size - std::min(size, index_size));
+  return {eh_frame.begin(), eh_frame.end()};
+}
+
 }  // namespace
+
+// `perf inject` puts each function after an ELF header, and LLVM and V8 add that header's size to
+// the address of each line. Erlang does not. The format does not say which it is, but one line
+// below that size shows that the file's addresses are plain.
+void JitdumpParser::AddLines(Region& region) {
+  constexpr uint32_t kElfHeaderSize = 0x40;
+  std::vector<PositionRow> rows = std::move(lines_.positions);
+  has_plain_line_addresses_ |= !rows.empty() && Raw(rows.front().start) < kElfHeaderSize;
+  region.function = std::move(lines_.function);
+  for (PositionRow row : rows) {
+    row.start = CodeOffset{Raw(row.start) - (has_plain_line_addresses_ ? 0 : kElfHeaderSize)};
+    if (Raw(row.start) < region.range.size) region.positions.push_back(row);
+  }
+}
 
 std::vector<ListedCode> JitdumpParser::Parse(std::string& unread) {
   std::vector<ListedCode> listed;
@@ -80,24 +103,26 @@ size_t JitdumpParser::ParseRecord(std::span<const uint8_t> bytes, std::vector<Li
     lines_for_ = Address(in.Read<uint64_t>());
     lines_ = ReadLines(in, lines_for_);
   }
+  if (kind == RecordKind::kUnwinding) eh_frame_ = ReadEhFrame(in);
   if (kind != RecordKind::kLoad && kind != RecordKind::kMove) return size;
 
-  ListedCode code{.time = std::chrono::nanoseconds(has_monotonic_times_ ? time : 0)};
+  const std::chrono::nanoseconds came_at(has_monotonic_times_ ? std::max<int64_t>(time, 0) : 0);
+  ListedCode code{
+      .source = ListedCode::Source::kJitdump, .came_after = came_at, .came_by = came_at};
   // Skips the process id, the thread id and the mapping's address.
   in.Seek(2 * sizeof(uint32_t) + sizeof(uint64_t));
   if (kind == RecordKind::kMove) code.moved_from = Address(in.Read<uint64_t>());
   const AddressRange range{Address(in.Read<uint64_t>()), in.Read<uint64_t>()};
   in.Read<uint64_t>();  // Skips the code's serial number.
+  code.region = {.range = range, .tier = Tier::kJit};
   if (kind == RecordKind::kLoad) {
-    if (std::exchange(lines_for_, {}) == range.start) code.region = std::move(lines_);
-    std::erase_if(code.region.positions,
-                  [&range](const PositionRow& row) { return Raw(row.start) >= range.size; });
+    if (std::exchange(lines_for_, {}) == range.start) AddLines(code.region);
     code.region.function.name = ReadText(in);
-    const std::span copy = in.Bytes(range.size);
-    code.bytes.assign(copy.begin(), copy.end());
+    in.Bytes(range.size);  // Skips the copy of the code.
+    // The unwind data counts as lying after the code, at the next multiple of eight bytes.
+    code.eh_frame = std::exchange(eh_frame_, {});
+    code.eh_frame_address = range.start + (range.size + 7) / 8 * 8;
   }
-  code.region.range = range;
-  code.region.tier = Tier::kJit;
   if (!in.failed()) listed.push_back(std::move(code));
   return size;
 }

@@ -13,11 +13,26 @@
 namespace vmp::internal {
 
 struct ListedCode {
-  Region region;               // Has no unwind rules yet.
-  std::vector<uint8_t> bytes;  // The machine code, if the listing has a copy.
+  // In order of how much they say.
+  enum class Source : uint8_t { kProfilingApi, kJitdump, kDebugger, kPerfMap };
+
+  bool has_plausible_range() const {
+    const AddressRange range = region.range;
+    return range.size > 0 && range.size <= UINT32_MAX && range.start != Address() &&
+           range.start < range.end();
+  }
+
+  Region region;  // Has no unwind rules.
   // Set if the code moved. `region` then has only its new range and its tier.
   std::optional<Address> moved_from;
-  std::chrono::nanoseconds time{};  // On the monotonic clock, or zero if unknown.
+  Source source = Source::kPerfMap;
+  // The code came between these two monotonic times. They are equal if the listing dates it, and
+  // zero if nothing is known.
+  std::chrono::nanoseconds came_after{};
+  std::chrono::nanoseconds came_by{};
+  // Its unwind data, if any, and the address that the pointers in that are relative to.
+  std::vector<uint8_t> eh_frame;
+  Address eh_frame_address;
 };
 
 // Parses lines of the form "START SIZE NAME", and skips any other line.
@@ -33,12 +48,15 @@ class JitdumpParser {
 
   size_t ParseHeader(std::span<const uint8_t> bytes);
   size_t ParseRecord(std::span<const uint8_t> bytes, std::vector<ListedCode>& listed);
+  void AddLines(Region& region);
 
   Stage stage_ = Stage::kHeader;
   bool has_monotonic_times_ = false;
-  // A jitdump gives line numbers in a record before that of their code, so they wait here.
+  bool has_plain_line_addresses_ = false;
+  // A jitdump gives lines and unwind data in records before that of their code, so they wait here.
   Address lines_for_;
   Region lines_;
+  std::vector<uint8_t> eh_frame_;
 };
 
 }  // namespace vmp::internal

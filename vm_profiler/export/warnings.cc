@@ -4,6 +4,7 @@
 
 #include "vm_profiler/export/text.h"
 #include "vm_profiler/images/image.h"
+#include "vm_profiler/profile/nameless_share.h"
 #include "vm_profiler/profile/profile_builder.h"
 #include "vm_profiler/walk/advice.h"
 
@@ -49,6 +50,12 @@ std::string WarningLines(const Profile& profile) {
     warnings.emplace_back(
         "some interpreted frames are [unknown]. Add their bytecode to the code map, with the "
         "interpreted tier, before it runs");
+  }
+  if (const double share = NamelessShare(profile); share >= kNamelessShareWorthTelling) {
+    warnings.insert(warnings.begin(),
+                    std::to_string(std::lround(100 * share)) +
+                        "% of the time is in generated code that has no name. Have its JIT write a "
+                        "perf map or a jitdump, or use GDB's JIT interface");
   }
   const auto has_bad_label = [](const Profile::LabelSet& labels) {
     return labels.contains(kBadLabelKey);

@@ -13,7 +13,7 @@
 namespace vmp::internal {
 
 // Returns the result, or minus the error number. Each CPU's file defines it.
-int64_t MakeRawSyscall(int64_t number, const std::array<uintptr_t, 4>& arguments);
+int64_t MakeRawSyscall(int64_t number, const std::array<uintptr_t, 6>& arguments);
 
 template <typename... Arguments>
 int64_t RawSyscall(int64_t number, Arguments... arguments) {

@@ -14,7 +14,10 @@ inline constexpr size_t kSmallestPageSize = 4096;
 // Has the kernel make the copy, which is safe even while another thread unmaps the memory.
 // Async-signal-safe.
 bool TryCopyMemory(Address from, std::span<uint8_t> to);
-// The same from another process, which needs the right to trace that one.
+// Fills `to` with zeros if that fails, and touches no thread-local. It has no other means to try
+// where process_vm_readv is denied.
+void CopyMemoryOrZeros(Address from, std::span<uint8_t> to);
+// Like TryCopyMemory, from another process, which needs the right to trace that one.
 bool TryCopyMemoryOf(ProcessId process, Address from, std::span<uint8_t> to);
 
 // Returns how many bytes at the start of the range can be read. It makes one system call for each

@@ -3,6 +3,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstring>
@@ -49,6 +50,14 @@ bool TryCopyMemory(Address from, std::span<uint8_t> to) {
   // Emulators and some kernels lack the call, and sandboxes deny it.
   if (copied < 0 && errno != EFAULT) return CopyThroughPipe(from, to);
   return std::cmp_equal(copied, to.size());
+}
+
+void CopyMemoryOrZeros(Address from, std::span<uint8_t> to) {
+  const iovec local{to.data(), to.size()};
+  const iovec remote{from.As<void>(), to.size()};
+  const int64_t copied =
+      RawSyscall(SYS_process_vm_readv, RawSyscall(SYS_gettid), &local, 1, &remote, 1, 0);
+  std::fill(to.begin() + std::max<int64_t>(copied, 0), to.end(), 0);
 }
 
 bool TryCopyMemoryOf(ProcessId process, Address from, std::span<uint8_t> to) {

@@ -1,5 +1,6 @@
 #include "vm_profiler/outside/agent_events.h"
 
+#include "codemap/eh_frame/byte_reader.h"
 #include "vm_profiler/sources/packed_labels.h"
 
 namespace vmp::internal {
@@ -38,6 +39,9 @@ class EventApplier {
         return;
       case EventKind::kLibraryLinked:
         process_.code().set_library_announces();
+        return;
+      case EventKind::kListingSwitchedOn:
+        process_.NoteListingSwitchedOn(event_.Text(0));
         return;
       case EventKind::kSample:
         if (is_recording) AddSample();
@@ -126,7 +130,10 @@ class EventApplier {
         return;
       case EventKind::kFramesRegistered:
         code.RegisterFrames(event_.As<Address>(0), event_.Text(1), event_.As<Address>(2),
-                            event_.Text(3));
+                            event_.Text(3), event_.As<Address>(4));
+        return;
+      case EventKind::kCodeListed:
+        ListCode();
         return;
       case EventKind::kFramesDeregistered:
         code.DeregisterFrames(event_.As<Address>(0));
@@ -134,6 +141,25 @@ class EventApplier {
       default:
         return;
     }
+  }
+
+  void ListCode() {
+    Region region{event_.As<AddressRange>(0),
+                  {std::string(event_.Text(1)), std::string(event_.Text(2))},
+                  Tier::kJit};
+    CodeOffset start{};
+    for (ByteReader runs(
+             {reinterpret_cast<const uint8_t*>(event_.Text(3).data()), event_.Text(3).size()});
+         ;) {
+      const auto [end, line] = runs.Read<LineRun>();
+      if (runs.failed()) break;
+      if (end > start) region.positions.push_back({std::exchange(start, end), {line}});
+    }
+    if (!region.positions.empty()) region.function.line = region.positions.front().position.line;
+    process_.code().listed().Add({.region = std::move(region),
+                                  .source = ListedCode::Source::kProfilingApi,
+                                  .came_after = time_,
+                                  .came_by = time_});
   }
 
   void ApplyToRecording() {

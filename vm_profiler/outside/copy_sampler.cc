@@ -95,13 +95,15 @@ void CopySampler::OnSample(FollowedProcess& process, FollowedThread& thread, con
 
 void CopySampler::AddWalk(FollowedProcess& process, FollowedThread& thread, nanoseconds time,
                           const StackSampled& sample) {
-  WalkedStack stack = process.code().WalkPerfCopy(sample.registers, sample.stack);
+  WalkedStack stack =
+      process.code().WalkPerfCopy(sample.registers, sample.stack, process.StackTestFor(thread));
   // A guess at a frame pointer may lead out of the copy too, but a larger one would not help.
   const bool has_run_out =
       stack.end == WalkEnd::kCopyEnded && stack.frames.back().provenance != Provenance::kNone;
-  if (stack.end == WalkEnd::kCopyEnded && !has_run_out && stack.has_unknown_code())
+  if (stack.end == WalkEnd::kCopyEnded && !has_run_out && !sample.stack.empty())
     stack.end = WalkEnd::kUnknownCode;
-  if (process.HidesFramesFromCopies(thread) && stack.end == WalkEnd::kRoot) {
+  if (process.HidesFramesFromCopies(thread) &&
+      (stack.end == WalkEnd::kRoot || stack.end == WalkEnd::kFiber)) {
     stack.end = WalkEnd::kCopyEnded;
     stack.complete = false;
   }

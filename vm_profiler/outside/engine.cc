@@ -45,6 +45,10 @@ Result<std::unique_ptr<Engine>> Engine::Create(Options options) {
   AllowAllDescriptors();
   if (Status chosen = engine->ChooseMeans(); !chosen.ok()) return chosen.error();
   channel->settings = engine->plan_.SettingsForAgents();
+  if (plan.sets_jit_switches) {
+    auto& directory = channel->settings.listing_directory;
+    engine->processes_.caused_files().directory().copy(directory.data(), directory.size() - 1);
+  }
   engine->agents_ =
       std::make_unique<AgentReader>(channel->events, engine->inbox_,
                                     [caller = pthread_self()] { pthread_kill(caller, SIGCHLD); });
@@ -258,6 +262,7 @@ std::vector<std::string> Engine::Finish(bool is_cut_short, nanoseconds time_used
     }
     processes_.End(process.id(), MonotonicTime());
   }
+  std::ranges::for_each(processes_.caused_files().Explain(), options_.say);
   replay_.reset();
   perf_.reset();
   agents_.reset();

@@ -23,6 +23,7 @@ void FollowedProcess::InheritFrom(const FollowedProcess& parent, nanoseconds for
                                   nanoseconds began_at) {
   code_.InheritFrom(parent.code_, forked_at);
   recording_.InheritFrom(parent.recording_);
+  switched_runtime_ = parent.switched_runtime_;
   BeginProgram(began_at);
 }
 
@@ -81,6 +82,20 @@ void FollowedProcess::ReadMappings(bool if_cheap) {
   mappings_read_at_ = now;
   mappings_are_cheap_from_ =
       now + std::min<nanoseconds>(kRestPerRead * (MonotonicTime() - now), 100ms);
+}
+
+ProcessCode::IsThreadsStack FollowedProcess::StackTestFor(FollowedThread& thread) const {
+  return [this, &thread](Address sp) {
+    if (!thread.first_stack) thread.first_stack = FirstStackOf(id_, thread.id);
+    return !thread.first_stack ||
+           std::ranges::any_of(*thread.first_stack,
+                               [sp](AddressRange stack) { return stack.Contains(sp); });
+  };
+}
+
+void FollowedProcess::NoteListingSwitchedOn(std::string_view runtime) {
+  const auto* found = std::ranges::find(kRuntimes, runtime, &Runtime::name);
+  if (found != kRuntimes.end()) switched_runtime_ = found;
 }
 
 bool FollowedProcess::HidesFramesFromCopies(const FollowedThread& thread) const {

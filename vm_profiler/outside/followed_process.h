@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vm_profiler/link/runtimes.h"
 #include "vm_profiler/outside/plan.h"
 #include "vm_profiler/outside/problems.h"
 #include "vm_profiler/outside/process_recording.h"
@@ -53,7 +54,8 @@ struct FollowedThread {
   std::optional<SignalRole> signal_role;  // None unless the agent can sample it.
   std::optional<PerfEvent> signals;       // They set the pace of the agent's samples.
   bool was_refused_signals = false;
-  bool has_lost_records = false;  // Since its time was last accounted for.
+  bool has_lost_records = false;                         // Since its time was last accounted for.
+  std::optional<std::vector<AddressRange>> first_stack;  // None until a walk has needed it.
   TimeAccount time;
   Copies copies;
   Stops stops;
@@ -90,6 +92,13 @@ class FollowedProcess {
   void ReadMappings(bool if_cheap = false);
   nanoseconds mappings_read_at() const { return mappings_read_at_; }
 
+  // For a walk of the thread. If the system cannot say, any stack is taken for the thread's own.
+  ProcessCode::IsThreadsStack StackTestFor(FollowedThread& thread) const;
+  // The agent has had a runtime list its code.
+  void NoteListingSwitchedOn(std::string_view runtime);
+  // Null unless the listings are there because of us.
+  const Runtime* switched_runtime() const { return switched_runtime_; }
+
   SamplingMeans MeansFor(const FollowedThread& thread) const;
   // Whether a copy from perf may lack frames, however large it is.
   bool HidesFramesFromCopies(const FollowedThread& thread) const;
@@ -123,6 +132,7 @@ class FollowedProcess {
   ProcessCode code_;
   ProcessRecording recording_;
   std::map<ThreadId, FollowedThread> threads_;
+  const Runtime* switched_runtime_ = nullptr;
   nanoseconds scope_read_at_{};
   nanoseconds mappings_read_at_{};
   nanoseconds mappings_are_cheap_from_{};

@@ -38,6 +38,7 @@ struct Plan {
   Clock clock = Clock::kCpu;  // kCpu, kWall or kNone.
   uint32_t hz = 1000;
   uint64_t allocation_interval = 0;
+  bool sets_jit_switches = true;
 
   bool has_agents = false;
   bool has_perf_events = false;

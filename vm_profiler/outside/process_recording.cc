@@ -1,5 +1,8 @@
 #include "vm_profiler/outside/process_recording.h"
 
+#include "vm_profiler/outside/code/runtime_names.h"
+#include "vm_profiler/outside/late_names.h"
+#include "vm_profiler/profile/nameless_share.h"
 #include "vm_profiler/sources/packed_labels.h"
 
 namespace vmp::internal {
@@ -83,9 +86,25 @@ void ProcessRecording::SetScriptSource(std::string_view file, std::string_view t
   }
 }
 
+void ProcessRecording::NameGeneratedCode() {
+  if (recording_.nameless_frames().empty()) return;
+  code_.ReadListings();
+  const Runtime* runtime = RuntimeOf(code_.target());
+  CodeOwners& owners = code_.listed().owners();
+  AddLateNames(recording_, window_began_, code_.nameless(), owners, runtime);
+  if (runtime != nullptr && NamelessShare(recording_.profile()) >= kNamelessShareWorthTelling) {
+    recording_.profile().warnings.insert("to name the code of " + std::string(runtime->name) +
+                                         ", " + std::string(runtime->advice));
+  }
+  owners.ForgetReplaced(window_began_);
+}
+
 Profile ProcessRecording::TakeWindow(nanoseconds now) {
-  Profile ended =
-      std::move(std::exchange(recording_, Recording(code_.map(), code_.modules())).profile());
+  NameGeneratedCode();
+  code_.nameless().ForgetPlaces();
+  Profile ended = std::move(
+      std::exchange(recording_, Recording(code_.map(), code_.modules(), &code_.nameless()))
+          .profile());
   ended.duration = InWindow(now);
   ended.script_sources = script_sources_;
   window_began_ = now;

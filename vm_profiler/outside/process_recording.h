@@ -10,7 +10,9 @@ namespace vmp::internal {
 class ProcessRecording {
  public:
   ProcessRecording(ProcessCode& code, nanoseconds window_began)
-      : code_(code), recording_(code.map(), code.modules()), window_began_(window_began) {}
+      : code_(code),
+        recording_(code.map(), code.modules(), &code.nameless()),
+        window_began_(window_began) {}
 
   // For the child of a fork.
   void InheritFrom(const ProcessRecording& parent);
@@ -47,6 +49,7 @@ class ProcessRecording {
   nanoseconds InWindow(nanoseconds time) const {
     return std::max(time - window_began_, nanoseconds(0));
   }
+  void NameGeneratedCode();
   void BeginCountersAtLevelsOf(const Profile& earlier);
 
   ProcessCode& code_;

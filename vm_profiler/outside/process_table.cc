@@ -68,6 +68,10 @@ void ProcessTable::End(ProcessId id, nanoseconds now) {
   ExplainTimeWithoutStack(*process);
   time_recorded_ += process->time_recorded;
   DeliverWindow(*process, now);
+  if (const Runtime* runtime = process->switched_runtime()) {
+    const bool runs_on = !StatusOf(id).value_or(TaskStatus{.has_exited = true}).has_exited;
+    caused_files_.AddListingsOf(process->code().target().listing_scope(), *runtime, runs_on);
+  }
   processes_.erase(id);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vm_profiler/outside/caused_files.h"
 #include "vm_profiler/outside/followed_process.h"
 
 namespace vmp::internal {
@@ -33,6 +34,7 @@ class ProcessTable {
   void End(ProcessId id, nanoseconds now);
   void EndWindow(nanoseconds now);
 
+  const CausedFiles& caused_files() const { return caused_files_; }
   // Of the programs that have ended.
   nanoseconds time_recorded() const { return time_recorded_; }
 
@@ -45,6 +47,7 @@ class ProcessTable {
   const Plan& plan_;
   Problems& problems_;
   const Deliver deliver_;
+  CausedFiles caused_files_;
   MappedFiles files_;
   Processes processes_;
   bool is_recording_ = false;

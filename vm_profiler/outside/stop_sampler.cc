@@ -82,7 +82,8 @@ bool StopSampler::TrySampleAsleep(FollowedProcess& process, FollowedThread& thre
 
   // A VM's frames may rest on any register, or on the thread pointer, without the walk failing.
   WalkedStack stack;
-  if (!process.code().vms().is_any_in_use()) stack = Walk(process, *registers, {});
+  if (!process.code().vms().is_any_in_use()) stack = Walk(process, thread, *registers, {});
+  bool met_new_code = stack.met_new_code;
   if (!stack.complete) {
     // After a stop, the thread has had to run once to go back to sleep. To restart a call, AArch64
     // has moved the program counter back by the time of the stop.
@@ -92,7 +93,14 @@ bool StopSampler::TrySampleAsleep(FollowedProcess& process, FollowedThread& thre
         last->registers.sp() != registers->sp() ||
         registers->pc() - last->registers.pc() > kCallInstructionSize)
       return false;
-    stack = Walk(process, last->registers, last->thread_pointer);
+    stack = Walk(process, thread, last->registers, last->thread_pointer);
+    met_new_code |= stack.met_new_code;
+  }
+  // That may be a library whose report is still on its way, and this walk would stand for the whole
+  // sleep.
+  if (met_new_code) {
+    process.ReadMappings();
+    return false;
   }
   // If the thread has run meanwhile, the walk may be of two different stacks.
   if (SchedulerCountsOf(process.id(), thread.id) != counts) return false;
@@ -116,16 +124,20 @@ void StopSampler::Request(FollowedProcess& process, FollowedThread& thread) {
                    ExplainPtraceRefusal(failure, process.id()));
 }
 
-WalkedStack StopSampler::Walk(FollowedProcess& process, const Registers& registers,
-                              Address thread_pointer) {
-  WalkedStack stack = process.code().WalkInPlace(registers, thread_pointer);
+WalkedStack StopSampler::Walk(FollowedProcess& process, FollowedThread& thread,
+                              const Registers& registers, Address thread_pointer) {
+  WalkedStack stack =
+      process.code().WalkInPlace(registers, thread_pointer, process.StackTestFor(thread));
   const nanoseconds now = MonotonicTime();
-  if (stack.complete || !stack.has_unknown_code()) return stack;
-  // The code may have been loaded, or listed, only a moment ago.
+  if (!stack.met_new_code && (stack.complete || !stack.has_unknown_code())) return stack;
+  // The code may have been loaded, or announced, only a moment ago.
   if (!plan_.has_perf_events && now > process.mappings_read_at() + plan_.period() / 2)
     process.ReadMappings();
   process.PrepareFor(now);
-  return process.code().WalkInPlace(registers, thread_pointer);
+  WalkedStack again =
+      process.code().WalkInPlace(registers, thread_pointer, process.StackTestFor(thread));
+  again.met_new_code |= stack.met_new_code;
+  return again;
 }
 
 void StopSampler::OnStopped(ThreadId id) {
@@ -150,7 +162,7 @@ void StopSampler::OnStopped(ThreadId id) {
 
   const auto& [registers, thread_pointer, is_leaving_system_call] = *stops.last_registers;
   process->PrepareFor(MonotonicTime());
-  const WalkedStack stack = Walk(*process, registers, thread_pointer);
+  const WalkedStack stack = Walk(*process, *thread, registers, thread_pointer);
   AddSample(*process, *thread,
             process->recording().Describe(stack, is_leaving_system_call && plan_.uses_cpu_clock()),
             stops.last_counts);

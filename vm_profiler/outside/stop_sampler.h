@@ -29,7 +29,8 @@ class StopSampler {
   void Visit(FollowedProcess& process, FollowedThread& thread);
   bool TrySampleAsleep(FollowedProcess& process, FollowedThread& thread, SchedulerCounts counts);
   void Request(FollowedProcess& process, FollowedThread& thread);
-  WalkedStack Walk(FollowedProcess& process, const Registers& registers, Address thread_pointer);
+  WalkedStack Walk(FollowedProcess& process, FollowedThread& thread, const Registers& registers,
+                   Address thread_pointer);
   void AddSample(FollowedProcess& process, FollowedThread& thread, Profile::Sample sample,
                  SchedulerCounts counts);
 

@@ -41,6 +41,11 @@ FunctionIndex ProfileBuilder::AddFunction(const Profile::Function& function) {
   return Intern(functions_, function, profile_.functions, function);
 }
 
+FunctionIndex ProfileBuilder::AddFunction(const SourceFunction& function, Tier tier,
+                                          ModuleIndex module) {
+  return AddFunction({function.name, function.file, function.line, KindOf(tier), module});
+}
+
 FrameIndex ProfileBuilder::AddFrame(const Profile::Frame& frame) {
   return Intern(frames_, frame, profile_.frames, frame);
 }
@@ -52,8 +57,7 @@ std::vector<FrameIndex> ProfileBuilder::AddFrames(std::span<const SourceFrame> f
   indexes.reserve(frames.size());
   FunctionIndex outermost{};
   for (const auto& [source, position] : frames) {
-    const FunctionIndex function =
-        AddFunction({source.name, source.file, source.line, KindOf(tier), module});
+    const FunctionIndex function = AddFunction(source, tier, module);
     const auto depth = static_cast<uint32_t>(indexes.size());
     indexes.push_back(AddFrame({function, position, tier, depth, outermost, address,
                                 depth == 0 ? provenance : Provenance::kNone}));

@@ -10,6 +10,8 @@ namespace vmp::internal {
 
 // The note that stands for time in the kernel, as a leaf or by itself.
 inline constexpr std::string_view kKernelNote = "kernel";
+// What the name of generated code begins with when nothing has named it.
+inline constexpr std::string_view kNamelessPrefix = "(generated code";
 // The label that stands for those whose records or text were gone when the sample was taken.
 inline constexpr std::string_view kBadLabelKey = "[bad label]";
 inline constexpr std::string_view kBadLabelValue = "freed or overwritten";
@@ -26,6 +28,8 @@ class ProfileBuilder {
 
   ModuleIndex AddModule(const Profile::Module& module);
   FunctionIndex AddFunction(const Profile::Function& function);
+  FunctionIndex AddFunction(const SourceFunction& function, Tier tier,
+                            ModuleIndex module = ModuleIndex::kNone);
   FrameIndex AddFrame(const Profile::Frame& frame);
   // Adds the frames of one place in the code: the outermost, which gets the provenance, and then
   // those that were inlined into it.

@@ -35,10 +35,24 @@ void Recording::AddStacklessTime(Profile::Thread& thread, Stackless reason, nano
        .cpu_time = cpu_time});
 }
 
+FrameIndex Recording::AddNamelessFrame(const SampledFrame& frame,
+                                       const NamelessCode::Place& place) {
+  std::string name(kNamelessPrefix);
+  if (place.entry) name.append(" ").append(ToHex(place.entry->value()));
+  const FunctionIndex function = AddFunction(SourceFunction{name + ')'}, Tier::kJit);
+  const auto index = static_cast<FrameIndex>(profile().frames.size());
+  profile().frames.push_back(
+      {.function = function, .tier = Tier::kJit, .provenance = frame.provenance});
+  nameless_frames_.emplace_back(index, frame.region);
+  return index;
+}
+
 const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
   std::vector<FrameIndex>& frames = frames_at_[{frame.region, frame.offset, frame.provenance}];
   if (!frames.empty()) return frames;
-  if (const std::shared_ptr<const Image> image = modules_->Find(frame.region)) {
+  if (const auto* place = places_ != nullptr ? places_->Find(frame.region) : nullptr) {
+    frames = {AddNamelessFrame(frame, *place)};
+  } else if (const std::shared_ptr<const Image> image = modules_->Find(frame.region)) {
     const LoadedImage& loaded = image->loaded();
     const FunctionIndex function =
         AddFunction({.name = std::string(FileName(loaded.path)),

@@ -7,6 +7,7 @@
 
 #include "codemap/code_map.h"
 #include "vm_profiler/discover/module_table.h"
+#include "vm_profiler/discover/nameless_code.h"
 #include "vm_profiler/profile/profile_builder.h"
 #include "vm_profiler/walk/sampled_frame.h"
 
@@ -20,7 +21,8 @@ inline constexpr size_t kStacklessCount = 3;
 // not last. Native code is left unnamed, since reading symbols is slow. One thread at a time.
 class Recording : public ProfileBuilder {
  public:
-  Recording(const CodeMap& code, ModuleTable& modules) : code_(&code), modules_(&modules) {}
+  Recording(const CodeMap& code, ModuleTable& modules, const NamelessCode* places = nullptr)
+      : code_(&code), modules_(&modules), places_(places) {}
 
   // `frames` is leaf first.
   StackIndex AddWalk(std::span<const SampledFrame> frames, WalkEnd end);
@@ -28,11 +30,19 @@ class Recording : public ProfileBuilder {
   void AddStacklessTime(Profile::Thread& thread, Stackless reason, nanoseconds time,
                         nanoseconds cpu_time);
 
+  // The frames that stand for places of the NamelessCode. No two places share a frame, so each can
+  // be named later.
+  using NamelessFrames = std::vector<std::pair<FrameIndex, RegionId>>;
+  const NamelessFrames& nameless_frames() const { return nameless_frames_; }
+
  private:
+  FrameIndex AddNamelessFrame(const SampledFrame& frame, const NamelessCode::Place& place);
   const std::vector<FrameIndex>& FramesAt(const SampledFrame& frame);
 
   const CodeMap* code_;
   ModuleTable* modules_;
+  const NamelessCode* places_;
+  NamelessFrames nameless_frames_;
   // Consecutive walks share most of their outer frames, so the last one is kept: root first, and
   // each frame with the stack that ends in it.
   std::vector<std::pair<SampledFrame, StackIndex>> last_walk_;

@@ -58,6 +58,8 @@ CodeName ParseCodeName(std::string_view logged, bool is_wasm) {
   std::string_view text = logged.substr(tag.size() + 1);
   if (is_wasm) return ParseWasmName(text);
 
+  // Code for on-stack replacement has an "o" before the mark of its tier.
+  if (text.starts_with("o+") || text.starts_with("o*")) text.remove_prefix(1);
   CodeName name{
       .tier = text.starts_with('*') || text.starts_with('+') ? Tier::kOptimized : Tier::kBaseline,
       .is_javascript = true};

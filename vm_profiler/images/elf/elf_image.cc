@@ -298,4 +298,18 @@ AddressRange FindSectionInMemory(const LoadedImage& image, std::string_view name
                             : AddressRange();
 }
 
+std::optional<Address> FindSymbolInMemory(const LoadedImage& image, std::string_view name) {
+  constexpr size_t kLargestTable = size_t{64} << 20;
+  const ElfSections sections(*image.file);
+  for (const char* table : {".dynsym", ".symtab"}) {
+    const SymbolTable symbols = sections.CopySymbols(table, kLargestTable);
+    for (const Elf64_Sym& symbol : symbols.entries) {
+      if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+          symbols.NameOf(symbol) == name)
+        return image.bias + symbol.st_value;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace vmp::internal

@@ -6,6 +6,7 @@ namespace vmp::internal {
 
 void AnnouncedCode::InheritFrom(const AnnouncedCode& parent) {
   for (const auto& [key, announcement] : parent.announcements_) Add(key, announcement);
+  first_records_by_table_ = parent.first_records_by_table_;
 }
 
 void AnnouncedCode::Add(Key key, Announcement announcement) {
@@ -43,15 +44,20 @@ void AnnouncedCode::MoveRegion(const RegionEvent& event) {
 void AnnouncedCode::RemoveRegion(const RegionEvent& event) { Remove({event.code_map, event.id}); }
 
 void AnnouncedCode::RegisterFrames(Address first_record, std::string_view records,
-                                   Address first_cie, std::string_view earlier_cies) {
+                                   Address first_cie, std::string_view earlier_cies,
+                                   Address table) {
+  if (table != Address() && table != first_record)
+    first_records_by_table_.emplace(table, first_record);
   Add({first_record, RegionId::kNone},
       {first_cie, first_record,
        std::make_shared<const std::string>(std::string(records).append(earlier_cies)),
        records.size()});
 }
 
-void AnnouncedCode::DeregisterFrames(Address first_record) {
-  Remove({first_record, RegionId::kNone});
+void AnnouncedCode::DeregisterFrames(Address key) {
+  Remove({key, RegionId::kNone});
+  while (const auto section = first_records_by_table_.extract(key))
+    Remove({section.mapped(), RegionId::kNone});
 }
 
 void AnnouncedCode::ForgetAll() {

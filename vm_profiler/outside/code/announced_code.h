@@ -21,8 +21,9 @@ class AnnouncedCode {
   void MoveRegion(const RegionEvent& event);
   void RemoveRegion(const RegionEvent& event);
   void RegisterFrames(Address first_record, std::string_view records, Address first_cie,
-                      std::string_view earlier_cies);
-  void DeregisterFrames(Address first_record);
+                      std::string_view earlier_cies, Address table = {});
+  // Takes the first record, or the table that had it.
+  void DeregisterFrames(Address key);
   // After an announcement was lost, any of the others may be out of date.
   void ForgetAll();
 
@@ -48,6 +49,7 @@ class AnnouncedCode {
   RegisteredFrames frames_;
   std::map<Key, Announcement> announcements_;
   std::set<Key> not_applied_;
+  std::multimap<Address, Address> first_records_by_table_;
 };
 
 }  // namespace vmp::internal

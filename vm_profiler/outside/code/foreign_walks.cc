@@ -36,7 +36,7 @@ struct FetchedCode {
     if (!has_failed) registry.FindFacts(address, facts);
   }
   bool ReadRule(Address address, LooseRule& out) const {
-    return !has_failed && registry.ReadRule(address, out);
+    return !has_failed && fetch(address) && registry.ReadRule(address, out);
   }
 
   const Registry& registry;
@@ -68,20 +68,23 @@ class MeasuringReader final : public MemoryReader {
 }  // namespace
 
 MeasuredWalk WalkPerfCopy(const CodeMap& code, const Registers& registers,
-                          std::span<const uint8_t> stack, std::span<Frame> frames) {
+                          std::span<const uint8_t> stack, std::span<Frame> frames,
+                          RuleFinder* finder) {
   const CodeMap::Reader reader(code);
   const std::vector<uint8_t> slots = PoppedSlots(reader, registers);
   CopiedMemory memory(registers.sp(), stack, slots);
   const auto start = [&] {
     return WalkState::OnUndeclaredStack(memory, registers, registers.sp() - Abi::kRedZoneSize);
   };
-  const WalkResult result = RunWalk(memory, CurrentCode{CodeMapAccess::Of(code)}, start, frames);
+  const WalkResult result =
+      RunWalk(memory, Tracing<CurrentCode>{{CodeMapAccess::Of(code)}, finder}, start, frames);
   return {result, memory.stack_bytes_used()};
 }
 
 MeasuredWalk WalkInPlace(const CodeMap& code, const MemoryReader& process,
                          const Registers& registers, Address stacks,
-                         const std::function<bool(Address)>& fetch, std::span<Frame> frames) {
+                         const std::function<bool(Address)>& fetch, std::span<Frame> frames,
+                         RuleFinder* finder) {
   const CodeMap::Reader pin(code);
   const MeasuringReader reader(process, registers.sp());
   RemoteMemory memory(reader);
@@ -97,7 +100,8 @@ MeasuredWalk WalkInPlace(const CodeMap& code, const MemoryReader& process,
   };
   bool has_failed = false;
   WalkResult result =
-      RunWalk(memory, FetchedCode{CodeMapAccess::Of(code), fetch, has_failed}, start, frames);
+      RunWalk(memory, Tracing<FetchedCode>{{CodeMapAccess::Of(code), fetch, has_failed}, finder},
+              start, frames);
   if (has_failed) result = {result.frame_count, WalkEnd::kUnknownCode, /*complete=*/false};
   return {result, reader.farthest};
 }

@@ -5,6 +5,7 @@
 
 #include "vm_profiler/walk.h"
 #include "vm_profiler/walk/memory.h"
+#include "vm_profiler/walk/rule_finder.h"
 
 namespace vmp::internal {
 
@@ -15,13 +16,15 @@ struct MeasuredWalk {
 
 // Walks a copy from perf, which has no records and begins right at the stack pointer.
 MeasuredWalk WalkPerfCopy(const CodeMap& code, const Registers& registers,
-                          std::span<const uint8_t> stack, std::span<Frame> frames);
+                          std::span<const uint8_t> stack, std::span<Frame> frames,
+                          RuleFinder* finder);
 
 // Walks a thread that is not running, in the process's own memory. `stacks` is the address of its
 // ThreadStacks, or zero. `fetch` is called with each address before that is looked up, and may add
 // to `code`. If it ever returns false, the walk ends in unknown code.
 MeasuredWalk WalkInPlace(const CodeMap& code, const MemoryReader& process,
                          const Registers& registers, Address stacks,
-                         const std::function<bool(Address)>& fetch, std::span<Frame> frames);
+                         const std::function<bool(Address)>& fetch, std::span<Frame> frames,
+                         RuleFinder* finder = nullptr);
 
 }  // namespace vmp::internal

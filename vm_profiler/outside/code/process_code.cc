@@ -1,10 +1,10 @@
 #include "vm_profiler/outside/code/process_code.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "vm_profiler/outside/code/foreign_walks.h"
 #include "vm_profiler/sources/own_stack.h"
+#include "vm_profiler/trace/traced_walks.h"
 
 namespace vmp::internal {
 
@@ -21,88 +21,106 @@ void ProcessCode::InheritFrom(const ProcessCode& parent, nanoseconds forked_at) 
   target_.InheritMappings(parent.target_);
   announced_.InheritFrom(parent.announced_);
   library_announces_ = parent.library_announces_;
-  ancestors_ = parent.ancestors_;
-  const ListingScope scope = parent.target_.listing_scope();
-  std::error_code missing;
-  const uint64_t size = std::filesystem::file_size(scope.root + PerfMapPath(scope.own_id), missing);
-  if (!missing || HasJitdump())
-    ancestors_.push_back({scope.own_id, forked_at, missing ? 0 : size, scope.began_at});
+  listed_.InheritFrom(parent.listed_, forked_at);
 }
 
 void ProcessCode::PrepareFor(nanoseconds time) {
-  sample_time_ = time;
   frames_.resize(kOwnFrames + kDefaultMaxDepth);
   modules_.Refresh();
+  if (time >= looked_at_) {
+    looked_at_ = MonotonicTime();
+    vms_.Refresh(complain_);
+    nameless_.NoteTimePassed();
+    ReadListings();
+  }
   if (!announced_.Apply()) complain_("some of the code that a VM announced made no sense");
-  if (time < looked_at_) return;
-  looked_at_ = MonotonicTime();
-  vms_.Refresh(complain_);
-  ReadListings();
+  if (looked_at_ < check_places_at_) return;
+  // A listing that is written at exit must not name the code that was at its addresses before.
+  constexpr int kRestPerCheck = 100;
+  const nanoseconds began = MonotonicTime();
+  nameless_.CheckPlaces();
+  is_nameless_.clear();
+  const nanoseconds now = MonotonicTime();
+  check_places_at_ = now + std::max<nanoseconds>(50ms, kRestPerCheck * (now - began));
 }
 
-bool ProcessCode::HasJitdump() const {
-  bool has_jitdump = false;
-  target_.ForEachMapping([&has_jitdump](const MappedRange& mapped) {
-    has_jitdump = mapped.path.ends_with(".dump");
-    return !has_jitdump;
-  });
-  return has_jitdump;
-}
+void ProcessCode::ReadListings() { listed_.Read(has_generated_code_); }
 
-void ProcessCode::ReadListings() {
-  if (!std::exchange(has_read_listings_, true)) {
-    for (const Ancestor& ancestor : ancestors_) listings_.Inherit(ancestor);
-    listings_.TakeSuccessors();
+// Most processes have a rule for all of their code, and are spared a tracer's memory.
+WalkResult ProcessCode::WalkWithTracerIfNeeded(const std::function<WalkResult(Tracer*)>& walk) {
+  if (!nameless_.has_tracer()) {
+    const WalkResult plain = walk(nullptr);
+    if (plain.complete || plain.end == WalkEnd::kTooDeep) return plain;
   }
-  const bool has_jitdump = HasJitdump();
-  // A long listing comes in slices, and the samples can wait for all of them.
-  constexpr nanoseconds kLongestWait = 10s;
-  for (nanoseconds slice_began = MonotonicTime(); listings_.Refresh(has_jitdump);) {
-    const nanoseconds now = MonotonicTime();
-    if (now - std::exchange(slice_began, now) < JitListings::kLongestRefresh ||
-        now - looked_at_ > kLongestWait)
-      break;
-  }
-  std::erase_if(ambiguous_,
-                [this](const auto& entry) { return entry.second.until < sample_time_; });
-  for (const auto& [id, time] : listings_.TakeSuccessors()) ambiguous_[id] = time;
+  return walk(nameless_.tracer());
 }
 
-WalkedStack ProcessCode::Keep(std::span<const Frame> frames, WalkEnd end, bool complete) const {
+WalkResult ProcessCode::EndIfOnFiber(const WalkResult& walk, Address sp,
+                                     const IsThreadsStack& is_threads_stack) {
+  if (walk.complete || is_threads_stack(sp)) return walk;
+  return CutAtRootOfFiber(CodeMap::Reader(map_), nameless_.tracer(), walk, frames_).value_or(walk);
+}
+
+// Registered unwind data makes a region too, but gives it no name.
+bool ProcessCode::IsNameless(RegionId region) {
+  if (region == RegionId::kNone) return true;
+  const auto [entry, is_new] = is_nameless_.try_emplace(region);
+  if (is_new && modules_.Find(region) == nullptr) {
+    const std::optional<LocationDescription> description = map_.Describe({region});
+    entry->second = description && description->frames[0].function.name == kRegisteredCodeName;
+  }
+  return entry->second;
+}
+
+WalkedStack ProcessCode::Keep(std::span<Frame> frames, WalkEnd end, bool complete) {
   WalkedStack walked{.end = end, .complete = complete};
+  walked.met_new_code = nameless_.Locate(frames, std::bind_front(&ProcessCode::IsNameless, this));
+  has_generated_code_ |= walked.met_new_code;
   walked.frames.reserve(frames.size());
   ForEachSampledFrame(frames, [&walked](SampledFrame frame) { walked.frames.push_back(frame); });
-  if (CutAtAmbiguousCode(ambiguous_, sample_time_, walked.frames)) {
-    walked.end = WalkEnd::kUnknownCode;
-    walked.complete = false;
-  }
   return walked;
 }
 
-WalkedStack ProcessCode::WalkPerfCopy(const Registers& registers, std::span<const uint8_t> stack) {
+WalkedStack ProcessCode::WalkPerfCopy(const Registers& registers, std::span<const uint8_t> stack,
+                                      const IsThreadsStack& is_threads_stack) {
   const auto room = std::span(frames_).first(kDefaultMaxDepth);
-  const auto [walk, stack_bytes] = internal::WalkPerfCopy(map_, registers, stack, room);
+  MeasuredWalk measured;
+  WalkResult walk = WalkWithTracerIfNeeded([&](Tracer* tracer) {
+    return (measured = internal::WalkPerfCopy(map_, registers, stack, room, tracer)).result;
+  });
+  if (!HasUsedUpCopy(measured.stack_bytes, stack.size()))
+    walk = EndIfOnFiber(walk, registers.sp(), is_threads_stack);
   WalkedStack walked = Keep(room.first(walk.frame_count), walk.end, walk.complete);
-  walked.stack_bytes = stack_bytes;
+  walked.stack_bytes = measured.stack_bytes;
   return walked;
 }
 
 WalkedStack ProcessCode::WalkAgentCopy(const StackCopy& copy, Address caller) {
   const auto room = std::span(frames_).subspan(caller != Address() ? 0 : kOwnFrames);
-  const WalkResult walk = WalkCopy(CodeMap::Reader(map_), copy, room);
+  const WalkResult walk = WalkWithTracerIfNeeded(
+      [&](Tracer* tracer) { return WalkCopyTracing(CodeMap::Reader(map_), tracer, copy, room); });
   OwnWalk kept{room.first(walk.frame_count), walk.end, walk.complete};
   if (caller != Address()) kept = FromCaller(kept, caller, kDefaultMaxDepth);
-  return Keep(kept.frames, kept.end, kept.complete);
+  const size_t skipped =
+      kept.frames.empty() ? 0 : static_cast<size_t>(kept.frames.data() - room.data());
+  return Keep(room.subspan(skipped, kept.frames.size()), kept.end, kept.complete);
 }
 
-WalkedStack ProcessCode::WalkInPlace(const Registers& registers, Address thread_pointer) {
+WalkedStack ProcessCode::WalkInPlace(const Registers& registers, Address thread_pointer,
+                                     const IsThreadsStack& is_threads_stack) {
   if (!library_announces_) vms_.ForgetWhatHasChanged();
   const auto fetch = [this](Address address) { return library_announces_ || vms_.Fetch(address); };
   const auto room = std::span(frames_).first(kDefaultMaxDepth);
-  const auto [walk, stack_bytes] = internal::WalkInPlace(
-      map_, target_, registers, vms_.StacksOfThread(thread_pointer), fetch, room);
+  const Address stacks = vms_.StacksOfThread(thread_pointer);
+  MeasuredWalk measured;
+  WalkResult walk = WalkWithTracerIfNeeded([&](Tracer* tracer) {
+    measured = internal::WalkInPlace(map_, target_, registers, stacks, fetch, room, tracer);
+    return measured.result;
+  });
+  // A VM that publishes records declares its own fibers.
+  if (stacks == Address()) walk = EndIfOnFiber(walk, registers.sp(), is_threads_stack);
   WalkedStack walked = Keep(room.first(walk.frame_count), walk.end, walk.complete);
-  walked.stack_bytes = stack_bytes;
+  walked.stack_bytes = measured.stack_bytes;
   return walked;
 }
 

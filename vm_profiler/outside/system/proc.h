@@ -36,6 +36,10 @@ std::optional<int64_t> StatusField(ProcessId process, std::string_view name);
 // other register where it can be read without stopping the thread.
 std::optional<Registers> RegistersOfSleeper(ProcessId process, ThreadId thread);
 
+// Returns the ranges that may hold the stack which a thread began with. There is none for a thread
+// that the C library did not start, such as one of Go's.
+std::optional<std::vector<AddressRange>> FirstStackOf(ProcessId process, ThreadId thread);
+
 // Gives every member but `began_at`.
 std::optional<ListingScope> ListingScopeOf(ProcessId process);
 

@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <charconv>
 #include <filesystem>
@@ -67,12 +68,18 @@ std::vector<std::string_view> ValuesOf(std::string_view status, std::string_view
   return Words(rest.substr(0, rest.find('\n')), '\t');
 }
 
-bool HasOurRoot(const std::string& directory) {
-  namespace fs = std::filesystem;
-  std::error_code denied;
-  return (fs::equivalent(directory + "/root", "/", denied) &&
-          fs::equivalent(directory + "/ns/mnt", "/proc/self/ns/mnt", denied)) ||
-         denied;
+// None if the process is ending, and so has no root any more.
+std::optional<bool> HasOurRoot(const std::string& directory) {
+  for (const std::string link : {"/root", "/ns/mnt"}) {
+    struct stat its{};
+    struct stat ours{};
+    if (stat((directory + link).c_str(), &its) != 0)
+      return errno == EACCES || errno == EPERM ? std::optional(true) : std::nullopt;
+    if (stat(("/proc/self" + link).c_str(), &ours) == 0 &&
+        (its.st_dev != ours.st_dev || its.st_ino != ours.st_ino))
+      return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -121,13 +128,37 @@ std::optional<Registers> RegistersOfSleeper(ProcessId process, ThreadId thread) 
   return registers.pc() != Address() ? std::optional(registers) : std::nullopt;
 }
 
+// The C library keeps a thread's list of robust mutexes at the top of that thread's stack, unless
+// it is the process's first. The child of a fork may have been made by a thread of either kind, and
+// all that hints at which is a guard page.
+std::optional<std::vector<AddressRange>> FirstStackOf(ProcessId process, ThreadId thread) {
+  Address robust_list;
+  size_t size = 0;
+  if (syscall(SYS_get_robust_list, Raw(thread), &robust_list, &size) != 0) return std::nullopt;
+  const bool is_first = Raw(thread) == Raw(process);
+  std::vector<AddressRange> stacks;
+  MappedRange previous;
+  ForEachMappingIn(DirectoryOf(process, thread), [&](const MappedRange& mapped) {
+    const bool has_guard = !previous.is_readable && previous.range.end() == mapped.range.start;
+    if (mapped.range.Contains(robust_list) && (has_guard || !is_first))
+      stacks.push_back({mapped.range.start, robust_list - mapped.range.start});
+    // This one grows downwards.
+    if (mapped.path == "[stack]" && is_first)
+      stacks.push_back({previous.range.end(), mapped.range.end() - previous.range.end()});
+    previous = mapped;
+    return true;
+  });
+  return previous.range.size > 0 ? std::optional(stacks) : std::nullopt;
+}
+
 std::optional<ListingScope> ListingScopeOf(ProcessId process) {
   const std::string directory = DirectoryOf(process);
   const std::string status = ReadSmallFile(directory + "/status");
   const std::vector<std::string_view> users = ValuesOf(status, "Uid");
   const std::vector<std::string_view> ids = ValuesOf(status, "NSpid");
-  if (users.size() < 2) return std::nullopt;
-  return ListingScope{.root = HasOurRoot(directory) ? "" : directory + "/root",
+  const std::optional<bool> has_our_root = HasOurRoot(directory);
+  if (users.size() < 2 || !has_our_root) return std::nullopt;
+  return ListingScope{.root = *has_our_root ? "" : directory + "/root",
                       .own_id = ids.empty() ? process : ProcessId{ToNumber(ids.back())},
                       .user = ToNumber<uint32_t>(users[1])};
 }
