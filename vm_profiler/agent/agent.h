@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string_view>
 
 namespace vmp::cli::agent {
@@ -10,6 +11,8 @@ namespace vmp::cli::agent {
 // Connects to `vmp`, if the environment names one, and returns whether it has. A forked child
 // connects again by itself.
 bool Start();
+// Has a runtime list its code. Call it before main, which it may start the program anew to do.
+void SwitchListingOn(std::span<const char* const> arguments);
 // Has `vmp` print a problem at the end.
 void ReportProblem(std::string_view problem);
 
@@ -25,8 +28,9 @@ void Finish();
 void PrepareForExec();
 void RecoverFromFailedExec();
 
-// For the unwind data that a JIT gives to libgcc, and takes back.
-void OnFramesRegistered(const void* eh_frame);
-void OnFramesDeregistered(const void* eh_frame);
+// For the unwind data that a JIT gives to libgcc, and takes back by `key`. That is the data's own
+// address, unless it was one of a table.
+void OnFramesRegistered(const void* eh_frame, const void* key);
+void OnFramesDeregistered(const void* key);
 
 }  // namespace vmp::cli::agent

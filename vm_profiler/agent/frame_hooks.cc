@@ -1,6 +1,6 @@
-// Wraps libgcc's functions for registering unwind data, so that the profiler learns of a JIT's
-// code. An agent depends on libgcc, so RTLD_NEXT finds the real functions even in a
-// program that would only have loaded libgcc later.
+// Wraps libgcc's and LLVM libunwind's functions for registering unwind data, so that the profiler
+// learns of a JIT's code. An agent depends on libgcc, so RTLD_NEXT finds the real functions even in
+// a program that would only have loaded libgcc later.
 #include <cerrno>
 #include <new>
 #include <utility>
@@ -39,7 +39,7 @@ class Outermost {
 
 template <typename Function>
 auto Register(Next<Function>& next, const void* eh_frame, auto... rest) {
-  const Outermost call([eh_frame] { vmp::cli::agent::OnFramesRegistered(eh_frame); });
+  const Outermost call([eh_frame] { vmp::cli::agent::OnFramesRegistered(eh_frame, eh_frame); });
   return next.get()(eh_frame, rest...);
 }
 
@@ -49,15 +49,37 @@ auto Deregister(Next<Function>& next, const void* eh_frame) {
   return next.get()(eh_frame);
 }
 
+// A table is an array of sections that ends in null. It is taken back by its own address.
+template <typename Function>
+void RegisterTable(Next<Function>& next, const void* table, auto... rest) {
+  const Outermost call([table] {
+    for (const auto* section = static_cast<const void* const*>(table); *section != nullptr;
+         ++section)
+      vmp::cli::agent::OnFramesRegistered(*section, table);
+  });
+  next.get()(table, rest...);
+}
+
+// LLVM prefers the __unw functions of its own unwinder if they exist, and ours always do. So where
+// that unwinder is not loaded, they have to do their job through libgcc.
+// That is decided once, so that data is taken back from the unwinder that was given it.
+constinit Next<void(const void*)> next_add_section("__unw_add_dynamic_eh_frame_section");
+constinit Next<void(const void*)> next_remove_section("__unw_remove_dynamic_eh_frame_section");
+
+bool HasLlvmUnwinder() {
+  static const bool has_it = next_add_section.get() != nullptr;
+  return has_it;
+}
+
+constinit Next<void(const void*)> next_register_frame("__register_frame");
+constinit Next<void(const void*)> next_deregister_frame("__deregister_frame");
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-reserved-identifier)
 extern "C" {
 
-void __register_frame(const void* eh_frame) {
-  static constinit Next<void(const void*)> next("__register_frame");
-  Register(next, eh_frame);
-}
+void __register_frame(const void* eh_frame) { Register(next_register_frame, eh_frame); }
 
 void __register_frame_info(const void* eh_frame, void* object) {
   static constinit Next<void(const void*, void*)> next("__register_frame_info");
@@ -69,10 +91,31 @@ void __register_frame_info_bases(const void* eh_frame, void* object, void* text,
   Register(next, eh_frame, object, text, data);
 }
 
-void __deregister_frame(const void* eh_frame) {
-  static constinit Next<void(const void*)> next("__deregister_frame");
-  Deregister(next, eh_frame);
+void __register_frame_table(const void* table) {
+  static constinit Next<void(const void*)> next("__register_frame_table");
+  RegisterTable(next, table);
 }
+
+void __register_frame_info_table(const void* table, void* object) {
+  static constinit Next<void(const void*, void*)> next("__register_frame_info_table");
+  RegisterTable(next, table, object);
+}
+
+void __register_frame_info_table_bases(const void* table, void* object, void* text, void* data) {
+  static constinit Next<void(const void*, void*, void*, void*)> next(
+      "__register_frame_info_table_bases");
+  RegisterTable(next, table, object, text, data);
+}
+
+void __unw_add_dynamic_eh_frame_section(const void* eh_frame) {
+  Register(HasLlvmUnwinder() ? next_add_section : next_register_frame, eh_frame);
+}
+
+void __unw_remove_dynamic_eh_frame_section(const void* eh_frame) {
+  Deregister(HasLlvmUnwinder() ? next_remove_section : next_deregister_frame, eh_frame);
+}
+
+void __deregister_frame(const void* eh_frame) { Deregister(next_deregister_frame, eh_frame); }
 
 void* __deregister_frame_info(const void* eh_frame) {
   static constinit Next<void*(const void*)> next("__deregister_frame_info");

@@ -37,6 +37,7 @@ constinit Next<void(int)> next_exit("_exit");
   const int programs_errno = errno;
   const vmp::hook_support::ScopedOwnWork own_work;
   if (agent::Start()) {
+    agent::SwitchListingOn({argv, argv + argc});
     if (const vmp::Status arranged = vmp::cli::ArrangeVmAdapter({argv, argv + argc});
         !arranged.ok())
       agent::ReportProblem(arranged.error().message);

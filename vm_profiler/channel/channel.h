@@ -31,6 +31,9 @@ struct Settings {
   // Whether `vmp` has to read a process's mappings, since the system does not report them. The
   // process then lets `vmp` catch up before any of them goes away.
   bool waits_for_vmp = false;
+  // Where runtimes may write the listings that the agent switches on. It is empty if the agent is
+  // to switch none on, and otherwise ends in a zero.
+  std::array<char, 64> listing_directory{};
 };
 
 struct Channel {

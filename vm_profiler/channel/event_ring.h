@@ -20,6 +20,9 @@ namespace vmp::cli {
 // chunks from a first to a last, and the reader drops a run that another first chunk cuts short.
 class EventRing {
  public:
+  // Whether what is written is sure to stay readable. If not, zeros stand for what was unmapped.
+  enum class Source : uint8_t { kMapped, kMayBeUnmapped };
+
   class Writer;
   class Reader;
 
@@ -49,7 +52,7 @@ class EventRing {
   };
   struct Lane {
     size_t RoomAfter(uint64_t position) const;
-    void CopyIn(uint64_t position, std::string_view from);
+    void CopyIn(uint64_t position, std::string_view from, Source source = Source::kMapped);
     void CopyOut(uint64_t position, std::span<char> to) const;
 
     alignas(64) std::atomic<ThreadId> writer{};
@@ -92,7 +95,7 @@ class EventRing::Writer {
 
   // Begins an event with its header and its parts.
   void WriteHead(internal::EventHeader header, std::span<const internal::EventPart> parts);
-  void Write(std::string_view bytes);
+  void Write(std::string_view bytes, Source source = Source::kMapped);
   // Returns whether the whole event got through.
   bool Finish();
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "vm_profiler/channel/event_ring.h"
+#include "vm_profiler/os/readable.h"
 
 namespace vmp::cli {
 
@@ -66,11 +67,19 @@ size_t EventRing::Lane::RoomAfter(uint64_t position) const {
   return kLaneBytes - std::min(position - read.load(std::memory_order_acquire), kLaneBytes);
 }
 
-void EventRing::Lane::CopyIn(uint64_t position, std::string_view from) {
+void EventRing::Lane::CopyIn(uint64_t position, std::string_view from, Source source) {
   const size_t offset = position % kLaneBytes;
   const size_t before_wrap = std::min(from.size(), kLaneBytes - offset);
-  std::copy_n(from.begin(), before_wrap, &bytes[offset]);
-  std::copy_n(from.data() + before_wrap, from.size() - before_wrap, bytes.data());
+  const auto copy = [source](std::string_view part, char* to) {
+    if (source == Source::kMapped) {
+      std::ranges::copy(part, to);
+    } else if (!part.empty()) {
+      internal::CopyMemoryOrZeros(Address::Of(&part.front()),
+                                  {reinterpret_cast<uint8_t*>(to), part.size()});
+    }
+  };
+  copy(from.substr(0, before_wrap), &bytes[offset]);
+  copy(from.substr(before_wrap), bytes.data());
 }
 
 void EventRing::Lane::CopyOut(uint64_t position, std::span<char> to) const {
@@ -148,10 +157,10 @@ void EventRing::Writer::WriteHead(internal::EventHeader header,
   }
 }
 
-void EventRing::Writer::Write(std::string_view bytes) {
+void EventRing::Writer::Write(std::string_view bytes, Source source) {
   while (lane_ != nullptr && !bytes.empty()) {
     const std::string_view fitting = bytes.substr(0, lane_->RoomAfter(next_));
-    lane_->CopyIn(next_, fitting);
+    lane_->CopyIn(next_, fitting, source);
     next_ += fitting.size();
     bytes.remove_prefix(fitting.size());
     if (bytes.empty()) return;

@@ -37,6 +37,10 @@ Result<std::string> FindAgent(const RecordOptions& options) {
 
 void AddAgentToEnvironment(const RecordOptions& options, const std::string& program,
                            std::string preload, const std::string& channel_path) {
+  if (options.plan.sets_jit_switches && !options.bursts) {
+    const fs::path collector = fs::path(preload).parent_path() / "vm_profiler/jit_profiling.so";
+    setenv("INTEL_JIT_PROFILER64", collector.c_str(), /*replace=*/0);
+  }
   // To see allocations, the hooks must come before any allocator that is preloaded.
   if (const char* others = std::getenv("LD_PRELOAD")) {
     preload =

@@ -55,6 +55,9 @@ void AddRecordOptions(CLI::App& record, RecordOptions& options) {
   record.add_option("-p,--pid", options.process, "Attach to a running process and its descendants")
       ->type_name("PID")
       ->check(CLI::Range(1, INT32_MAX));
+  record.add_flag_callback(
+      "--no-jit-switches", [&options] { options.plan.sets_jit_switches = false; },
+      "Do not make runtimes such as .NET or HotSpot list their code, which gives it names");
   record.add_flag("--merge", options.merge,
                   "Save all processes in one file. This is the default with no -o");
   CLI::Option* delay =

@@ -25,6 +25,11 @@ struct AgentLink {
 inline constexpr const char* kLinkFunction = "vmp_agent_link";
 using LinkFunction = const AgentLink*(uint32_t version, bool (*is_own_work)());
 
+// The agent exports this too, as vmp_agent_list_code, for the collector of the JIT Profiling API.
+// Any thread may call it, but no signal handler.
+using ListCodeFunction = void(AddressRange code, std::string_view name, std::string_view file,
+                              std::span<const LineRun> lines);
+
 // This environment variable holds the path through which an agent opens the channel.
 inline constexpr const char* kChannelVariable = "VMP_RECORD_CHANNEL";
 

@@ -22,8 +22,10 @@ enum class EventKind : uint8_t {
   kThreadSettled,       // The nanoseconds that no sample stands for, and the system's name for it.
   kSignalWithdrawn,     // Why.
   kSample,              // A SampleEvent and a stack.
-  kFramesRegistered,    // The Address and the bytes of each part of a RegisteredExtent.
-  kFramesDeregistered,  // The Address that was passed.
+  kFramesRegistered,    // The Address and the bytes of each part of a RegisteredExtent, and a key.
+  kFramesDeregistered,  // The key, which is an Address.
+  kCodeListed,          // Its AddressRange, its name, its file, and its LineRuns.
+  kListingSwitchedOn,   // The runtime's name.
   // From the agent or the library.
   kAllocation,  // A BlockEvent, the type's name and a stack.
   kFree,        // A BlockEvent.
@@ -109,6 +111,12 @@ struct MarkerEvent {
 struct CounterEvent {
   int64_t value = 0;
   CounterUnit unit = CounterUnit::kNumber;
+};
+
+// As in the JIT Profiling API: the code from the end of the last run up to `end` is of this line.
+struct LineRun {
+  CodeOffset end{};
+  uint32_t line = 0;
 };
 
 struct RegionEvent {

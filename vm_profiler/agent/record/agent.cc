@@ -11,6 +11,7 @@
 #include "vm_profiler/agent/next.h"
 #include "vm_profiler/agent/record/connection.h"
 #include "vm_profiler/agent/record/native_heap.h"
+#include "vm_profiler/agent/record/runtime_switches.h"
 #include "vm_profiler/agent/record/signal_sampler.h"
 #include "vm_profiler/base/own_work.h"
 #include "vm_profiler/sources/packed_labels.h"
@@ -128,6 +129,13 @@ bool Start() {
   return has_started;
 }
 
+void SwitchListingOn(std::span<const char* const> arguments) {
+  const char* directory = settings().listing_directory.data();
+  if (*directory == '\0' || settings().listing_directory.back() != '\0') return;
+  if (const internal::Runtime* runtime = SetRuntimeSwitch(arguments, directory))
+    SendFromThisThread(EventKind::kListingSwitchedOn, {&runtime->name, 1});
+}
+
 void ReportProblem(std::string_view problem) {
   SendFromThisThread(EventKind::kProblem, {&problem, 1});
 }
@@ -159,7 +167,7 @@ void RecoverFromFailedExec() {
   if (IsConnectedProcess()) signal_sampler::AnnounceThisThread();
 }
 
-void OnFramesRegistered(const void* eh_frame) {
+void OnFramesRegistered(const void* eh_frame, const void* key) {
   if (!IsConnected()) return;
   internal::LocalMemory memory;
   const auto [records, cies] = frame_scanner.Scan(Address::Of(eh_frame), [&](Address address) {
@@ -169,14 +177,14 @@ void OnFramesRegistered(const void* eh_frame) {
   const auto bytes_in = [&memory](AddressRange range) {
     return memory.CanRead(range) ? EventPart(range.start.As<const char>(), range.size) : "";
   };
-  SendFromThisThread(
-      EventKind::kFramesRegistered,
-      std::array{PartOf(records.start), bytes_in(records), PartOf(cies.start), bytes_in(cies)});
+  SendFromThisThread(EventKind::kFramesRegistered,
+                     std::array{PartOf(records.start), bytes_in(records), PartOf(cies.start),
+                                bytes_in(cies), PartOf(Address::Of(key))});
 }
 
-void OnFramesDeregistered(const void* eh_frame) {
+void OnFramesDeregistered(const void* key) {
   frame_scanner.Forget();
-  SendFromThisThread(EventKind::kFramesDeregistered, std::array{PartOf(Address::Of(eh_frame))});
+  SendFromThisThread(EventKind::kFramesDeregistered, std::array{PartOf(Address::Of(key))});
 }
 
 extern "C" {
@@ -187,6 +195,13 @@ const AgentLink* vmp_agent_link(uint32_t version, bool (*is_own_work)()) {
   is_in_library = is_own_work;
   SendFromThisThread(EventKind::kLibraryLinked, {});
   return &kLinkForLibrary;
+}
+
+internal::ListCodeFunction vmp_agent_list_code;
+void vmp_agent_list_code(AddressRange code, std::string_view name, std::string_view file,
+                         std::span<const internal::LineRun> lines) {
+  const EventPart line_bytes(reinterpret_cast<const char*>(lines.data()), lines.size_bytes());
+  SendFromThisThread(EventKind::kCodeListed, std::array{PartOf(code), name, file, line_bytes});
 }
 
 int dlclose(void* handle) noexcept {

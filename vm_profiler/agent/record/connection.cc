@@ -64,6 +64,11 @@ class StackWriter final : public internal::CopyStream {
     size_ += memory.size;
   }
 
+  void AppendThroughKernel(AddressRange memory) override {
+    out_.Write({memory.start.As<const char>(), memory.size}, EventRing::Source::kMayBeUnmapped);
+    size_ += memory.size;
+  }
+
  private:
   EventRing::Writer& out_;
   const StackToSend& stack_;
@@ -132,7 +137,9 @@ std::optional<size_t> TrySendSample(ThreadId thread, const internal::SampleEvent
   constexpr size_t kRoomForTheRest = 4096;
   const Address sp = stack.context.registers.sp();
   const AddressRange bounds = stack.stacks.own.bounds;
-  const size_t likely_size = (bounds.Contains(sp) ? bounds.end() - sp : 0) + kRoomForTheRest;
+  const size_t likely_size =
+      (bounds.Contains(sp) ? bounds.end() - sp : internal::kBytesOfUndeclaredStack) +
+      kRoomForTheRest;
   EventRing::Writer writer(channel->events, thread, likely_size);
   writer.WriteHead(HeaderFor(thread, EventKind::kSample), std::array{PartOf(sample)});
   const size_t size = StackWriter(writer, stack).Write();

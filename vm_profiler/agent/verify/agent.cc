@@ -211,6 +211,9 @@ bool Start() {
   return IsRunning();
 }
 
+// A verdict needs no names.
+void SwitchListingOn(std::span<const char* const> /*arguments*/) {}
+
 void ReportProblem(std::string_view problem) { Send(internal::EventKind::kProblem, problem); }
 
 bool ExpectThread() {
@@ -255,12 +258,14 @@ void RecoverFromFailedExec() {
   AskAgentAndWait();
 }
 
-void OnFramesRegistered(const void* eh_frame) {
-  if (IsRunning()) (void)RegisterEhFrame(eh_frame);
+void OnFramesRegistered(const void* eh_frame, const void* key) {
+  if (IsRunning())
+    (void)internal::ThisProcess::Get().registered_frames.Register(Address::Of(eh_frame),
+                                                                  Address::Of(key));
 }
 
-void OnFramesDeregistered(const void* eh_frame) {
-  if (IsRunning()) DeregisterEhFrame(eh_frame);
+void OnFramesDeregistered(const void* key) {
+  if (IsRunning()) DeregisterEhFrame(key);
 }
 
 }  // namespace vmp::cli::agent
