@@ -41,5 +41,24 @@ TEST_P(Browsers, FirefoxShowsAPageInItsSandbox) {
   EXPECT_GT(Count("libxul"), 100);
 }
 
+TEST_P(Browsers, FirefoxsWebAssemblyTailCallsLeaveWholeStacks) {
+  const CommandResult result = Run(std::string(R"sh(set -e; mkdir user
+    wat2wasm --enable-tail-call $tree/tests/runtimes/programs/tail_calls.wat -o m.wasm
+    echo "<script>const bytes = Uint8Array.from(atob('$(base64 -w0 m.wasm)'), c => c.charCodeAt(0));
+      const {narrow} = new WebAssembly.Instance(new WebAssembly.Module(bytes)).exports;
+      for (const end = Date.now() + 8000; Date.now() < end;) narrow(1e7);</script>" >page.html
+    HOME=$PWD unshare -rn timeout 120 $tree/tests/cli/restricted )sh") +
+                                   GetParam() + R"sh( -- vmp record -o p.folded -- \
+      firefox-esr --headless --no-remote --profile user --screenshot $PWD/s.png file://$PWD/page.html >&2
+    # The samples whose leaf is not native, in the process that has the most of them.
+    for file in p*.folded; do
+      grep -E '(\(generated code[^;]*|\[unknown\])(;\[kernel\])? [0-9]+$' $file |
+        awk '{ all += $NF } !/\[(unknown|guessed|gap|bad |stack copy)/ { whole += $NF }
+             END { print all + 0, "whole at", whole + 0, "of", all + 0 }'
+    done | sort -n | tail -1)sh");
+  std::cout << result.out;
+  EXPECT_GE(ShareAfter("whole at", result.out, 1000), 0.995) << result.err;
+}
+
 }  // namespace
 }  // namespace vmp::test

@@ -11,6 +11,7 @@
 #include "jit_test_vm/language/bytecode.h"
 #include "tests/fuzz/input.h"
 #include "tests/fuzz/outside_targets.h"
+#include "tests/fuzz/tracer_target.h"
 #include "tests/fuzz/walker_target.h"
 #include "vm_profiler/discover/listing.h"
 
@@ -143,6 +144,7 @@ const std::vector<Target>& Targets() {
        Words({20, 0}) + "\1zR\0\1\x78\x10\1\3\x0c\7\x08\x90\1\0\0"s +
            Words({20, 28, 0x1000, 0x20}) + "\0\x41\x0e\x10\x86\2\0\0"s + Words({0})},
       {"infer", Infer, "\0\x55\x48\x89\xe5\x53\x85\xff\x74\x02\xff\xd0\x5b\xc9\xc2\x08\0"s},
+      {"tracer", TraceCode, TracerSeed()},
       // A jitdump's header and a record that loads code, and then a perf map.
       {"listings", ReadListings,
        Words({0x4a695444, 1, 40, 62, 0,      1, 0,      0, 0, 0, 0, 60,

@@ -133,15 +133,16 @@ HAZARD(UnknownCode, BeneathAnExitFrameItIsAGapAndTheRestIsKept) {
   EXPECT_GT(TallyOf(profile, {";main;", "[gap];[unknown]"}).samples, 10);
 }
 
-HAZARD(UnknownCode, AVdsoWithNoTablesIsMarked) {
+HAZARD(UnknownCode, AVdsoWithNoTablesIsTracedToItsRealCallers) {
   const Profile profile = ProfileOf({}, [] {
     CodeMap& map = ProcessCodeMap();
     const auto vdso = CodeMap::Reader(map).Find(Address(getauxval(AT_SYSINFO_EHDR)));
     map.Remove(vdso.value_or(CodeLocation()).region).OrAbort();
     ReadClockInVdso(300);
   });
-  EXPECT_GT(TallyOf(profile, {"[unknown]"}).samples, 10);
-  EXPECT_EQ(TallyOf(profile, {"[unknown]"}).complete, 0);
+  EXPECT_GT(TallyOf(profile, {"[unknown]"}).complete, 10);
+  EXPECT_EQ(TallyOf(profile, {";main;", "ReadClockInVdso", "clock_gettime", "[unknown]"}).complete,
+            TallyOf(profile, {"[unknown]"}).complete);
 }
 
 HAZARD(Unwinding, DuringThrowsAndLongJumpsACompleteStackHasItsRoot) {
@@ -157,7 +158,7 @@ HAZARD(Unwinding, DuringThrowsAndLongJumpsACompleteStackHasItsRoot) {
   EXPECT_EQ(TallyOf(profile, {";main;", "ProfileOf"}).complete, TallyOf(profile).complete);
 }
 
-HAZARD(Fibers, AnUndeclaredStackFullOfJunkIsMarkedAndNotRead) {
+HAZARD(Fibers, AnUndeclaredStackIsWalkedToItsRootAndNotIntoJunk) {
   constexpr size_t kSize = 64 * kPage;
   const Profile profile = ProfileOf({.hz = 10'000}, [] {
     RepeatFor(200ms, [] {
@@ -173,8 +174,10 @@ HAZARD(Fibers, AnUndeclaredStackFullOfJunkIsMarkedAndNotRead) {
       munmap(stack, kSize);
     });
   });
-  EXPECT_GT(TallyOf(profile, {"SpinA"}).samples, 10);
-  EXPECT_EQ(TallyOf(profile, {"[unknown stack];SpinA"}).samples,
+  const Tally whole = TallyOf(profile, {"[fiber];", "SpinA"});
+  EXPECT_GT(whole.complete, 10);
+  // A sample that finds no room for its copy keeps only its leaf.
+  EXPECT_EQ(whole.complete + TallyOf(profile, {"[unknown stack];SpinA"}).samples,
             TallyOf(profile, {"SpinA"}).samples);
   EXPECT_EQ(TallyOf(profile, {"SpinB"}).samples, 0);
 }

@@ -23,7 +23,10 @@ class Names : public InstalledTree {
   }
 
   void ExpectMostStacksToHave(const std::string& part) const {
-    EXPECT_GT(Count(part), 8 * Count("") / 10) << part << '\n' << ReadFile(directory / "p.folded");
+    // While a hypervisor has taken the CPU away, time passes with no stack, and so with no names.
+    const int64_t stackless = std::stol('0' + Run(R"(sed -n 's/^\[kernel\] //p' p.folded)").out);
+    EXPECT_GT(Count(part), 8 * (Count("") - stackless) / 10) << part << '\n'
+                                                             << ReadFile(directory / "p.folded");
   }
 };
 

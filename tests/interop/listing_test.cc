@@ -1,5 +1,8 @@
 #include "vm_profiler/discover/listing.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include <fstream>
 
 #include "codemap/layouts.h"
@@ -28,7 +31,8 @@ std::vector<std::string> ParseSlowly(std::string_view bytes, const auto& parse) 
                           " <" + region.function.name + '>' + region.function.file;
       for (const PositionRow& row : region.positions)
         entry += ' ' + ToHex(Raw(row.start)) + ':' + std::to_string(row.position.line);
-      entry.append(code.bytes.begin(), code.bytes.end());
+      entry.append(code.eh_frame.begin(), code.eh_frame.end());
+      if (!code.eh_frame.empty()) entry += " at " + ToHex(code.eh_frame_address.value());
       if (code.moved_from) entry += " from " + ToHex(code.moved_from.value_or(Address()).value());
       entries.push_back(entry);
     }
@@ -65,11 +69,27 @@ TEST(Jitdump, TakesLoadsLinesAndMovesAndStopsAtNonsense) {
     JitdumpParser parser;
     return ParseSlowly(bytes, [&parser](std::string& unread) { return parser.Parse(unread); });
   };
-  EXPECT_THAT(parse(header + lines + Record(4, "unwind") + load + cut_short +
+  EXPECT_THAT(parse(header + lines + Record(4, Words({9, 3, 0}) + "UNWINDhdr") +
+                    Record(9, "other") + load + cut_short +
                     Record(1, Words({0, 0x200, 0x100, 0x200, 4, 1})) + load + Words({0, 0}) + load),
-              ElementsAre("0x100 0x4 <f>a.js 0x0:7 0x2:9CODE", "0x200 0x4 <> from 0x100",
-                          "0x100 0x4 <f>CODE"));
+              ElementsAre("0x100 0x4 <f>a.js 0x0:7 0x2:9UNWIND at 0x108", "0x200 0x4 <> from 0x100",
+                          "0x100 0x4 <f>"));
   EXPECT_THAT(parse("X" + header + load), ElementsAre());
+}
+
+TEST(Jitdump, TakesAnElfHeadersSizeOffLinesUnlessTheFileHasNone) {
+  const std::string end(1, '\0');
+  const auto function = [&](uint64_t first_line_at) {
+    return Record(2, Words({0x100, 2, first_line_at, 2}) + "a" + end +
+                         Words({first_line_at + 0x30, 9}) + "a" + end) +
+           Record(0, Words({0, 0x100, 0x100, 0x80, 1}) + "f" + end + std::string(0x80, 'x'));
+  };
+  JitdumpParser parser;
+  EXPECT_THAT(ParseSlowly(Words({0x14a695444, 40, 0, 0, 0}) + function(0x140) + function(0x100) +
+                              function(0x140),
+                          [&parser](std::string& unread) { return parser.Parse(unread); }),
+              ElementsAre("0x100 0x80 <f>a 0x0:2 0x30:9", "0x100 0x80 <f>a 0x0:2 0x30:9",
+                          "0x100 0x80 <f>a 0x40:2 0x70:9"));
 }
 
 std::string OwnPerfMap() { return PerfMapPath(ThisProcessId()); }
@@ -114,6 +134,35 @@ TEST_F(Listings, AnOldFileIsIgnoredAndANewOneReadFromItsStart) {
   List(Address(4097), "second");
   EXPECT_EQ(NameAt(Address(4097)), "second");
   EXPECT_EQ(listings.ambiguous_regions().size(), 1);
+}
+
+TEST_F(Listings, ABlockThatIsEnteredWithItsFrameBuiltGetsNoInventedCaller) {
+  const std::array<uint8_t, 5> code = {0xff, 0xe0, 0x90, 0x5b, 0xc3};  // jmp rax; nop; pop rbx; ret
+  List(Address::Of(code.data()), "block");
+  EXPECT_EQ(NameAt(Address::Of(code.data())), "block");
+  EXPECT_EQ(CodeMap::Reader(map).RuleAt(Address::Of(code.data())), std::nullopt);
+}
+
+TEST_F(Listings, AMapThatIsRewrittenInPlaceIsReadAgain) {
+  List(Address(4096), "old");
+  EXPECT_EQ(NameAt(Address(4096)), "old");
+  std::ofstream(OwnPerfMap(), std::ios::in) << "1000 3 rewritten\n2000 3 more\n";
+  EXPECT_EQ(NameAt(Address(4096)), "rewritten");
+  EXPECT_EQ(NameAt(Address(8192)), "more");
+}
+
+TEST_F(Listings, AnUnlinkedJitdumpAndAPerfMapAreBothRead) {
+  const std::string path = test::NewDirectory() / ("jit-" + std::to_string(getpid()) + ".dump");
+  std::ofstream(path) << Words({0x14a695444, 40, 0, 0, 0})
+                      << Record(0, Words({0, 4096, 4096, 1, 1}) + std::string("dumped\0x", 8));
+  const FileDescriptor file(open(path.c_str(), O_RDONLY));
+  void* const page = mmap(nullptr, 1, PROT_READ, MAP_PRIVATE, file.number(), 0);
+  const Mapping mapping({static_cast<uint8_t*>(page), 1});
+  fs::remove(path);
+  List(Address(8192), "mapped");
+  listings.Refresh(/*met_unknown_code=*/true);
+  EXPECT_EQ(NameAt(Address(4096)), "dumped");
+  EXPECT_EQ(NameAt(Address(8192)), "mapped");
 }
 
 TEST_F(Listings, OurOwnMapHasWhatIsThereAddedAndMovedAndFollowsNoLink) {

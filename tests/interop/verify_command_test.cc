@@ -76,10 +76,9 @@ TEST_F(VerifyCommand, ATrapStaysTheProgramsOwn) {
   EXPECT_EQ(Run("vmp verify --delay 0.1 -- stepped_program own_handler").out, "trapped\n");
 }
 
-TEST_F(VerifyCommand, AJitThatAnnouncesNothingIsNotExact) {
-  // The program starts in native code, where a single burst would be over a percent of all steps.
-  EXPECT_LT(Verify("--delay 0.2 -- tiny_jit silent 1 3000"), 1);
-  EXPECT_THAT(last.err, testing::ContainsRegex("\nunknown +[0-9]+ +0.00%"));
+TEST_F(VerifyCommand, AJitThatAnnouncesNothingIsTraced) {
+  EXPECT_GE(Verify("-- tiny_jit silent 1 1000"), 99.9) << last.err;
+  EXPECT_THAT(last.err, testing::ContainsRegex("\nnameless +[0-9]+ +100.00%"));
   EXPECT_GE(Verify("-- tiny_jit frames 1 1000"), 99.9) << last.err;
   EXPECT_THAT(last.err, testing::ContainsRegex("\njit +[0-9]+ +100.00%"));
 }

@@ -143,7 +143,8 @@ Value ThroughJunk(HostCall& call) {
       call, [](HostCall& inner) { return inner.CallBack(*inner.arguments[0].function(), {}); });
 }
 
-TEST(Profiling, CodeWithNoUnwindDataIsAGapAndAllElseIsRecovered) {
+// A sample that finds no room for a copy of its stack cannot be traced, and has gaps instead.
+TEST(Profiling, CodeWithNoUnwindDataIsTracedOrElseIsAGap) {
   const char* source = R"(
     fn spin() { let n = 3_000_000; while n { n = n - 1; } }
     fn inner() { junk(spin); }
@@ -154,12 +155,12 @@ TEST(Profiling, CodeWithNoUnwindDataIsAGapAndAllElseIsRecovered) {
     const Profile profile = ProfileOfScript(source, options);
     const Tally all = TallyOf(profile, {";spin ["});
     EXPECT_GT(all.samples, 0) << name;
-    EXPECT_EQ(all.complete, 0) << name;
-    EXPECT_EQ(TallyOf(profile, {";_start;", ";main;", ";(top level) [", ";outer [", ";[gap];",
-                                ";inner [", ";[gap];", ";spin ["})
-                  .samples,
-              all.samples)
-        << name;
+    const Tally chain = TallyOf(
+        profile, {";_start;", ";main;", ";(top level) [", ";outer [", ";inner [", ";spin ["});
+    const Tally with_gaps = TallyOf(profile, {";[gap];", ";inner [", ";[gap];", ";spin ["});
+    EXPECT_EQ(chain.samples, all.samples) << name;
+    EXPECT_GT(chain.complete, 0) << name;
+    EXPECT_EQ(chain.complete + with_gaps.samples, all.samples) << name;
   }
 }
 

@@ -38,7 +38,7 @@ struct Recorder : CodeObserver {
     emitted.push_back({region, {sequences.begin(), sequences.end()}});
   }
   void OnRegistered(vmp::RegionId id, size_t size) override {
-    if (emitted.back().id != vmp::RegionId::kNone) return;  // It is bytecode.
+    if (emitted.empty() || emitted.back().id != vmp::RegionId::kNone) return;  // It is bytecode.
     emitted.back().id = id;
     emitted.back().region.range.size = size;
   }
@@ -327,6 +327,39 @@ TEST(VerifyVm, InferredRulesAreExactAt99Point9Percent) {
     add(RandomProgram(seed), RandomOptions(seed), UINT64_MAX);
   std::cout << "inferred rules: exact at " << exact_steps << " of " << steps << '\n'
             << faults.str();
+}
+
+// The misses are in optimized frames, which have no frame pointer, beneath callees that pop a
+// number of arguments which their code does not show. Which of those are wrong rather than marked
+// depends on what stale return addresses lie on the stack.
+TEST(VerifyVm, WithNoRegionsTracingIsExactAt98Percent) {
+  if (length == Length::kShort) GTEST_SKIP() << "tracing at every step is too slow to emulate";
+  uint64_t steps = 0;
+  uint64_t exact_steps = 0;
+  uint64_t wrong_steps = 0;
+  std::ostringstream faults;
+  const auto add = [&](std::string_view source, VmOptions options, uint64_t max_steps) {
+    Recorder recorder;
+    options.rules = Rules::kWithheld;
+    const vmp::VerifyReport report =
+        Verified(source, options, recorder, {.max_steps = max_steps}).report;
+    EXPECT_THAT(recorder.emitted, testing::IsEmpty());
+    steps += report.steps;
+    exact_steps += report.exact_steps;
+    for (const vmp::Mismatch& it : report.mismatches) {
+      if (it.problem == "wrong return address") wrong_steps += it.steps;
+      faults << it.steps << ' ' << it.place << ' ' << it.disassembly << ": " << it.problem << '\n';
+    }
+  };
+  add(kTour, Configurations().at("eager"), UINT64_MAX);
+  for (const char* name : {"tail_calls.vm", "coroutines.vm", "mixed_stack.vm"})
+    add(Examples().at(name), Configurations().at("eager"), ByLength(0U, 20'000U, 300'000U));
+  for (unsigned seed = 0; seed < ByLength(1U, 6U, 100U); ++seed)
+    add(RandomProgram(seed), RandomOptions(seed), ByLength(0U, 20'000U, 100'000U));
+  EXPECT_GE(exact_steps * 100, steps * 98) << faults.str();
+  EXPECT_LT(wrong_steps * 100, steps) << faults.str();
+  std::cout << "tracing: exact at " << exact_steps << " of " << steps << ", and wrong at "
+            << wrong_steps << '\n';
 }
 
 TEST(VerifyVm, WrongScriptFramesAreCaughtThoughReturnAddressesAreRight) {

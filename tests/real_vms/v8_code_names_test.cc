@@ -14,6 +14,8 @@ std::string Parsed(std::string_view logged, bool is_wasm = false) {
 TEST(V8CodeNames, AMarkGivesTheTier) {
   EXPECT_EQ(Parsed("JS:*fib /app.js:3:13"), "fib|/app.js|3|optimized");
   EXPECT_EQ(Parsed("JS:+'fib /app.js:3:13"), "fib|/app.js|3|optimized");
+  EXPECT_EQ(Parsed("JS:o+main /app.js:3:13"), "main|/app.js|3|optimized");
+  EXPECT_EQ(Parsed("JS:o*main /app.js:3:13"), "main|/app.js|3|optimized");
   EXPECT_EQ(Parsed("JS:^fib /app.js:3:13"), "fib|/app.js|3|baseline");
 }
 

@@ -41,6 +41,17 @@ need_for_cpython() {
   ) >&2
 }
 
-need_for_browsers() { need_packages chromium firefox-esr; }
+need_for_browsers() { need_packages chromium firefox-esr wabt; }
+
+need_for_runtimes() {
+  need_test_tools
+  need_packages default-jdk-headless erlang-base libdnnl-dev libmozjs-102-dev libosmesa6-dev \
+    libpcre2-dev
+  need_conda_program conda-dart dart-sdk=3 dart
+  need_conda_program conda-deno deno=2 deno
+  need_conda_program conda-dotnet dotnet-sdk=8 ../lib/dotnet/dotnet
+  need_conda_program conda-julia julia=1.12 julia
+  need_conda_program conda-ruby ruby=4 ruby
+}
 
 need_for_sanitizers() { need_test_tools; }

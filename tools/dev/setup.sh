@@ -130,8 +130,9 @@ need_vms() {
 # A second compiler and linker for their unwind data, the tools that read our outputs or build
 # against the package, and real programs and allocators to profile.
 need_test_tools() {
-  need_packages chromium clang-19 cmake git golang-go heaptrack libjemalloc2 libtcmalloc-minimal4 \
-    linux-perf lld-19 make pkgconf python3 xz-utils
+  need_packages chromium clang-19 cmake git golang-go heaptrack libjavascriptcoregtk-4.0-bin \
+    libjemalloc2 libtcmalloc-minimal4 linux-perf lld-19 llvm-14-runtime make php-cli php-opcache \
+    pkgconf python3 xz-utils
   need_node
   need_vms
   need_conda_program conda-python3.13 python=3.13 python3.13
