@@ -13,7 +13,9 @@
 namespace vmp::internal {
 
 // Returns the result, or minus the error number. Each CPU's file defines it.
-int64_t MakeRawSyscall(int64_t number, const std::array<uintptr_t, 6>& arguments);
+// It takes the arguments in registers, since a walk has no stack to spare for an array.
+int64_t MakeRawSyscall(int64_t number, uintptr_t a = 0, uintptr_t b = 0, uintptr_t c = 0,
+                       uintptr_t d = 0, uintptr_t e = 0, uintptr_t f = 0);
 
 template <typename... Arguments>
 int64_t RawSyscall(int64_t number, Arguments... arguments) {
@@ -24,7 +26,7 @@ int64_t RawSyscall(int64_t number, Arguments... arguments) {
       return static_cast<uintptr_t>(argument);
     }
   };
-  return MakeRawSyscall(number, {to_word(arguments)...});
+  return MakeRawSyscall(number, to_word(arguments)...);
 }
 
 inline timespec ToTimespec(std::chrono::nanoseconds time) {

@@ -2,10 +2,11 @@
 
 namespace vmp::internal {
 
-int64_t MakeRawSyscall(int64_t number, const std::array<uintptr_t, 6>& arguments) {
-  asm volatile("mov 24(%4), %%r10\n mov 32(%4), %%r8\n mov 40(%4), %%r9\n syscall"
+int64_t MakeRawSyscall(int64_t number, uintptr_t a, uintptr_t b, uintptr_t c, uintptr_t d,
+                       uintptr_t e, uintptr_t f) {
+  asm volatile("mov %4, %%r10\n mov %5, %%r8\n mov %6, %%r9\n syscall"
                : "+a"(number)
-               : "D"(arguments[0]), "S"(arguments[1]), "d"(arguments[2]), "r"(arguments.data())
+               : "D"(a), "S"(b), "d"(c), "rm"(d), "rm"(e), "rm"(f)
                : "rcx", "r8", "r9", "r10", "r11", "memory");
   return number;
 }

@@ -437,15 +437,15 @@ class Walker {
   Code code_;
   Recovers recovers_;
   AtNewCode at_new_code_;
+  bool dropped_registers_ = false;
+  bool needs_every_register_ = false;  // As far as the last step could tell.
+  bool is_suspended_ = false;
+  bool met_pending_rule_ = false;  // It is why the walk is suspended.
   WalkState& state_;
   RoomForRule* room_for_rule_;
   const LooseRule* read_rule_ = nullptr;  // Null if the last read found no rule.
   FrameWriter out_;
   Address end_of_good_guesses_;  // The frame pointers below it are known to lead to a region.
-  bool dropped_registers_ = false;
-  bool needs_every_register_ = false;  // As far as the last step could tell.
-  bool is_suspended_ = false;
-  bool met_pending_rule_ = false;  // It is why the walk is suspended.
 };
 
 // Walks to the end with the cheap registers, and again with all of them if that fails. `start`
