@@ -15,7 +15,7 @@
 
 // TwoFunctions stands for generated code: it has no unwind data but what a test registers.
 // Displaced runs each kind of instruction that cannot simply be copied elsewhere, and stores what
-// came of it.
+// came of it. HasErratum843419 has the sequence that makes a linker move a load into a veneer.
 asm(R"(
   .pushsection .text
   .balign 4
@@ -76,8 +76,30 @@ Displaced:
   str x5, [x0, 48]
   ret
   .cfi_endproc
+
+  .balign 4096
+  .skip 4096 - 12
+  .globl HasErratum843419
+HasErratum843419:
+  .cfi_startproc
+  sub sp, sp, 16
+  .cfi_def_cfa_offset 16
+  adrp x0, BeyondReachOfAdr
+  str xzr, [sp]
+  ldr x1, [x0, :lo12:BeyondReachOfAdr]
+  add sp, sp, 16
+  .cfi_def_cfa_offset 0
+  ret
+  .cfi_endproc
+
+  .bss
+  .balign 8
+  .skip 2 << 20
+BeyondReachOfAdr:
+  .skip 8
   .popsection
 )");
+extern "C" void HasErratum843419();
 extern "C" void TwoFunctions(int64_t);
 extern "C" void Displaced(uint64_t* results);
 
@@ -206,6 +228,14 @@ TEST(Stepping, GivesTheResultsThatTheCpuDoes) {
   EXPECT_GT(report.steps, 16 * 14 * 3);
   EXPECT_EQ(stepped, direct);
   EXPECT_EQ(direct[0], 0xffffffff88776656);
+}
+
+TEST(HandWrittenCode, AVeneerHasTheRulesOfTheFunctionThatItServes) {
+  constexpr uint32_t kOpcodeOfJump = 0b000101;
+  const uint32_t in_place_of_load = Address::Of(&HasErratum843419).As<const uint32_t>()[3];
+  ASSERT_EQ(in_place_of_load >> 26, kOpcodeOfJump) << "the linker made no veneer";
+  const VerifyReport report = Verify([] { HasErratum843419(); }).value();
+  EXPECT_TRUE(report.exact()) << report;
 }
 
 // On this CPU, glibc's unwind data for the last instructions of longjmp describes the jmp_buf, in

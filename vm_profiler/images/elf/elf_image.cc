@@ -78,6 +78,7 @@ ElfImage::ElfImage(Target& target, LoadedImage image) : Image(std::move(image)) 
   SymbolTable symbols = sections.CopySymbols(".symtab", kLargestSearchedSymbols);
   if (symbols.entries.empty()) symbols = sections.CopySymbols(".dynsym", kLargestSearchedSymbols);
   AddCorrections(sections, symbols);
+  AddVeneers(sections, symbols);
   if (file().is_copy()) return;
   const bool is_small =
       symbols.entries.size() * sizeof(Elf64_Sym) + symbols.names.size() <= kLargestSpareSymbols;
@@ -162,6 +163,28 @@ void ElfImage::AddCorrections(const ElfSections& sections, const SymbolTable& sy
     if (!rules.ok()) continue;
     if (auto corrected = kElfTools.correct(symbols.NameOf(symbol), code, rules.value()))
       corrections_.push_back({fde.code, std::move(*corrected)});
+  }
+}
+
+// A veneer runs in the frame of the function that its instruction came from, so it has the rules of
+// that instruction and of the next.
+void ElfImage::AddVeneers(const ElfSections& sections, const SymbolTable& symbols) {
+  for (const Elf64_Sym& symbol : symbols.entries) {
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC || symbol.st_shndx >= sections.all().size() ||
+        !IsVeneer(symbols.NameOf(symbol)))
+      continue;
+    const Address start = loaded().bias + symbol.st_value;
+    const Elf64_Shdr& text = sections.all()[symbol.st_shndx];
+    const std::optional<Address> origin = OriginOfVeneer(
+        start, file().Copy(text.sh_offset + symbol.st_value - text.sh_addr, kVeneerSize));
+    Fde fde;
+    AddressRange extent;
+    if (!origin || FindFunction(*origin, fde, extent) == nullptr || fde.code.size > UINT32_MAX ||
+        FindAround(start, stubs_) != nullptr)
+      continue;
+    const auto offset = static_cast<CodeOffset>(*origin - fde.code.start);
+    if (const Result<UnwindTable> rules = ImportFunction(fde); rules.ok())
+      stubs_.push_back({{start, kVeneerSize}, rules->Slice(offset, kVeneerSize)});
   }
 }
 

@@ -36,6 +36,7 @@ class ElfImage final : public Image {
   void CopyEhFrameFromMemory(Target& target);
   void ReadDebugFrame(const ElfSections& sections);
   void AddCorrections(const ElfSections& sections, const SymbolTable& symbols);
+  void AddVeneers(const ElfSections& sections, const SymbolTable& symbols);
   void AddRulesThatUnwindDataLacks(const ElfSections& sections);
 
   bool CanReadEhFrame() const { return !eh_frame_copy_.empty() || file().IsIntact(); }

@@ -19,4 +19,11 @@ inline bool HoldsLinkerStubs(std::string_view section_name) {
 // recognised.
 UnwindTable RulesForLinkerStubs(std::string_view section_name, std::span<const uint8_t> code);
 
+// To work round an erratum of a CPU, a linker may move one instruction out of a function into a
+// veneer, which ends with a jump back. A veneer has a symbol, but no unwind data.
+bool IsVeneer(std::string_view symbol_name);
+inline constexpr size_t kVeneerSize = 8;
+// Returns the address that the instruction was moved from.
+std::optional<Address> OriginOfVeneer(Address veneer, std::span<const uint8_t> code);
+
 }  // namespace vmp::internal

@@ -37,4 +37,16 @@ UnwindTable RulesForLinkerStubs(std::string_view /*section_name*/, std::span<con
   return rules.ok() ? std::move(rules).value() : UnwindTable();
 }
 
+// These are GNU ld's and lld's names, for erratum 843419 of the Cortex-A53.
+bool IsVeneer(std::string_view symbol_name) {
+  return symbol_name.starts_with("e843419@") || symbol_name.starts_with("__CortexA53843419_");
+}
+
+std::optional<Address> OriginOfVeneer(Address veneer, std::span<const uint8_t> code) {
+  if (code.size() != kVeneerSize) return std::nullopt;
+  const aarch64::Decoded jump = aarch64::Decode(aarch64::WordAt(&code[aarch64::kInstructionSize]));
+  if (jump.kind != aarch64::Decoded::Kind::kJump || jump.base) return std::nullopt;
+  return veneer + jump.offset;
+}
+
 }  // namespace vmp::internal

@@ -74,4 +74,10 @@ UnwindTable RulesForLinkerStubs(std::string_view section_name, std::span<const u
   return builder.Build().value();
 }
 
+bool IsVeneer(std::string_view /*symbol_name*/) { return false; }
+
+std::optional<Address> OriginOfVeneer(Address /*veneer*/, std::span<const uint8_t> /*code*/) {
+  return std::nullopt;
+}
+
 }  // namespace vmp::internal
