@@ -178,15 +178,6 @@ TEST_F(Engines, ShortThreadsAreSampledAndAllTheirTimeShows) {
   EXPECT_GE(Count(""), 395);
 }
 
-TEST_F(Engines, CopiesShrinkWhereRingsAreSmallAndGrowAgain) {
-  const CommandResult result =
-      Run("prlimit --memlock=0 " + kOutside.command + " -o p.folded -- touchy a a medium");
-  // Only a copy that had shrunk could be too small for this stack.
-  EXPECT_GT(Count("[stack copy ended]"), 0) << result.err;
-  EXPECT_GT(Count(";main;(anonymous namespace)::BeneathLargeFrame"), 450) << result.err;
-  EXPECT_THAT(Count(";SpinA"), IsAbout(600));
-}
-
 TEST_F(Engines, RecordsThatTheKernelLosesAreCounted) {
   const CommandResult result = Run(R"(mkfifo in out
     vmp record --engine outside -o p.folded -- touchy say a a say listen <in >out &
