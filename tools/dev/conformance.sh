@@ -2,9 +2,10 @@
 # Runs the matrices in tests/conformance, which are too slow for CI or need too much installed.
 
 # Usage: run_conformance [NAME]...
-# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs.
+# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs. aarch64 needs
+# another configuration of Bazel, and so runs apart.
 run_conformance() {
-  local name targets=() known
+  local name targets=() known status=0
   mapfile -t known < <(compgen -A function need_for_ | sed 's/^need_for_//')
   [[ $# -gt 0 ]] || set -- "${known[@]}"
   for name in "$@"; do
@@ -12,10 +13,20 @@ run_conformance() {
   done
   for name in "$@"; do
     "need_for_$name"
-    targets+=("//tests/conformance:${name}_test")
+    if [[ $name == aarch64 ]]; then
+      run_tests --arch aarch64 || status=1
+    else
+      targets+=("//tests/conformance:${name}_test")
+    fi
   done
-  run_bazel test --test_output=all --cache_test_results=no "${targets[@]}"
+  [[ ${#targets[@]} -eq 0 ]] ||
+    run_bazel test --test_output=all --cache_test_results=no "${targets[@]}" || status=1
+  return $status
 }
+
+need_for_aarch64() { source tools/dev/test.sh; }
+
+need_for_bazel_consumer() { need_test_tools; }
 
 need_for_libraries() { need_packages libllvm14 libpython3.11 libssl3 libsqlite3-0; }
 
