@@ -177,7 +177,7 @@ bool Engine::CollectChildren() {
       options_.on_child_ended(ProcessId{child}, status);
       continue;
     }
-    const StoppedThread stopped(ThreadId{child}, info.si_status);
+    const ScopedStop stopped(ThreadId{child}, info.si_status);
     CatchUp();  // The thread may have loaded or announced code just before it stopped.
     stops_.OnStopped(ThreadId{child});
   }

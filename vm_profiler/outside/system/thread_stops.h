@@ -16,13 +16,13 @@ int RequestStop(ThreadId thread);
 int ProbeStop(ThreadId thread);
 
 // Lets the thread go on when it is destroyed.
-class StoppedThread {
+class ScopedStop {
  public:
   // `code` is the si_status from waitid.
-  StoppedThread(ThreadId thread, int code) : thread_(thread), code_(code) {}
-  StoppedThread(const StoppedThread&) = delete;
-  StoppedThread& operator=(const StoppedThread&) = delete;
-  ~StoppedThread();
+  ScopedStop(ThreadId thread, int code) : thread_(thread), code_(code) {}
+  ScopedStop(const ScopedStop&) = delete;
+  ScopedStop& operator=(const ScopedStop&) = delete;
+  ~ScopedStop();
 
  private:
   ThreadId thread_;

@@ -56,7 +56,7 @@ int ProbeStop(ThreadId thread) {
   return failure;
 }
 
-StoppedThread::~StoppedThread() {
+ScopedStop::~ScopedStop() {
   // The thread may have stopped for a signal of its own, before it saw our request.
   const bool is_for_signal = code_ >> 8 != PTRACE_EVENT_STOP;
   const bool is_for_job_control = !is_for_signal && (code_ & 0xff) != SIGTRAP;
