@@ -303,6 +303,25 @@ void vmp_end_resume(vmp_thread* thread, const vmp_exit_frame* resumed_from);
 void vmp_begin_not_walkable(vmp_stack* stack);
 void vmp_end_not_walkable(vmp_stack* stack);
 
+/* ---- An interpreter's own chain of frames (vm_profiler/frame_chain.h) ---- */
+
+typedef struct {
+  const char* name;
+  uint64_t value;
+} vmp_constant;
+
+/* Each string is an expression. docs/interpreters.md defines them. */
+typedef struct {
+  size_t size;
+  const vmp_constant* constants;
+  size_t constant_count;
+  const char *head, *next, *function, *position, *stack_address;
+  const char *name, *file, *first_line, *line;
+  const char* identity;
+} vmp_frame_chain;
+
+vmp_status vmp_add_frame_chain(const vmp_frame_chain* chain);
+
 /* ---- Walking from a handler of your own (vm_profiler/walk.h) ---- */
 
 enum { VMP_FRAME_INTERRUPTED, VMP_FRAME_CALLER, VMP_FRAME_INTERPRETED };

@@ -13,11 +13,18 @@ namespace vmp {
 
 inline constexpr size_t kDefaultMaxDepth = 1024;
 
+namespace internal {
+// The low bits of an address on a stack. They are enough to tell which frame the address lies in.
+enum class StackMark : uint32_t {};
+}  // namespace internal
+
 struct Frame {
   enum class Kind : uint8_t {
     kInterrupted,  // `address` is the instruction about to run.
     kCaller,       // `address` is a return address, and `location` the byte before it, in the call.
-    kInterpreted,  // `address` is in bytecode. The machine frame that runs it comes later.
+    // `address` is in bytecode, or is a FrameChain's position. The machine frame that runs it comes
+    // later.
+    kInterpreted,
   };
   // How the walk got here from the frame before.
   enum class Link : uint8_t {
@@ -32,6 +39,7 @@ struct Frame {
   Link link = Link::kExact;
   bool replaced = false;  // Deoptimized: an interpreted frame above carries on its activation.
   Provenance provenance = Provenance::kNone;  // Of the rule by which the walk left this frame.
+  internal::StackMark stack_mark{};           // Of a machine frame's stack pointer.
 };
 
 enum class WalkEnd : uint8_t {
@@ -46,6 +54,7 @@ enum class WalkEnd : uint8_t {
   kWrongTier,     // An interpreted frame's position is in a region whose tier is not kInterpreted.
   // The root of a stack that nobody declared, such as a goroutine's. Only a profile has this.
   kFiber,
+  kBadChain,  // A FrameChain was half built, freed or cyclic, so script frames are missing.
 };
 
 // Such as "too deep". Async-signal-safe.
@@ -60,7 +69,7 @@ struct WalkResult {
 // Fills `frames` with a thread's stack, leaf first.
 //
 // Async-signal-safe, and needs under 2 KiB of stack. Call it in a signal handler, or from another
-// thread while the walked one is stopped. It changes nothing but `frames` and the map's cache,
+// thread while the walked one is stopped. It changes nothing but `frames` and some caches,
 // reads no code, and cannot be made to fault by wrong rules, registers, bounds or records.
 WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
                 std::span<Frame> frames);

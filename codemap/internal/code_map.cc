@@ -1,5 +1,6 @@
 #include "codemap/code_map.h"
 
+#include "codemap/internal/other_locations.h"
 #include "codemap/internal/out_of_memory.h"
 #include "codemap/internal/registry.h"
 
@@ -55,7 +56,9 @@ Status CodeMap::Remove(RegionId id) {
 std::optional<AddressRange> CodeMap::RangeOf(RegionId id) const { return registry_->RangeOf(id); }
 
 std::optional<LocationDescription> CodeMap::Describe(CodeLocation location) const {
-  return registry_->Describe(location);
+  if (auto description = registry_->Describe(location)) return description;
+  const auto describe_other = internal::describe_other_location.load();
+  return describe_other != nullptr ? describe_other(location.region) : std::nullopt;
 }
 
 CodeMap::Reader::Reader(const CodeMap& map)

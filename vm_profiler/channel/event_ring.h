@@ -96,6 +96,7 @@ class EventRing::Writer {
   // Begins an event with its header and its parts.
   void WriteHead(internal::EventHeader header, std::span<const internal::EventPart> parts);
   void Write(std::string_view bytes, Source source = Source::kMapped);
+  bool has_failed() const { return lane_ == nullptr; }
   // Returns whether the whole event got through.
   bool Finish();
 

@@ -3,6 +3,18 @@
 #include <numeric>
 
 namespace vmp::internal {
+namespace {
+
+// Returns zero if the walk is not sure of it.
+Address FirstReturnAddress(std::span<const Frame> callers) {
+  for (const Frame& frame : callers) {
+    if (frame.link != Frame::Link::kExact) break;
+    if (frame.kind != Frame::Kind::kInterpreted) return frame.address;
+  }
+  return {};
+}
+
+}  // namespace
 
 Tracer* NamelessCode::tracer() {
   if (tracer_ == nullptr) tracer_ = Tracer::Create(process_, Tracer::Samples::kPast);
@@ -62,8 +74,7 @@ bool NamelessCode::Locate(std::span<Frame> frames,
       continue;
     // A wrong rule gives a return address that may point at any data.
     if (frame.kind == Frame::Kind::kCaller && !tracer_->IsReturnAddress(frame.address)) continue;
-    const bool has_caller = i + 1 < frames.size() && frames[i + 1].link == Frame::Link::kExact;
-    const RegionId id = PlaceOf(frame, has_caller ? frames[i + 1].address : Address());
+    const RegionId id = PlaceOf(frame, FirstReturnAddress(frames.subspan(i + 1)));
     if (id != RegionId::kNone) frame.location = {id};
   }
   return places_.size() > known;

@@ -43,7 +43,7 @@ bool HasUnregisteredBytecode(const Profile& profile) {
 
 std::string WarningLines(const Profile& profile) {
   std::vector<std::string> warnings(profile.warnings.begin(), profile.warnings.end());
-  for (const WalkEnd end : {WalkEnd::kBadRecord, WalkEnd::kWrongTier}) {
+  for (const WalkEnd end : {WalkEnd::kBadRecord, WalkEnd::kWrongTier, WalkEnd::kBadChain}) {
     if (HasNote(profile, ToString(end))) warnings.emplace_back(AdviceFor(end));
   }
   if (HasUnregisteredBytecode(profile)) {

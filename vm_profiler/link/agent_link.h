@@ -1,6 +1,7 @@
 // How the library passes a VM's events to the agent of `vmp record`, if the process has one.
 #pragma once
 
+#include "vm_profiler/chain/program.h"
 #include "vm_profiler/link/descriptor.h"
 #include "vm_profiler/link/events.h"
 
@@ -17,6 +18,8 @@ struct AgentLink {
   // Says that the calling thread's frames cannot be walked without these records.
   void (*adopt_stacks)(const ThreadStacks& stacks);
   uint64_t (*allocation_interval)();  // Zero if allocations are not sampled.
+  // Has the agent read a frame chain whenever it copies a stack. It allocates only if it fails.
+  void (*adopt_chain)(const ChainProgram& program);
 };
 
 // The agent exports a function of this name and type. It returns null if there is no recording, or

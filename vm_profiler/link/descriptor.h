@@ -13,7 +13,8 @@ inline constexpr std::string_view kDescriptorSection = ".vm_profiler";
 
 struct Descriptor {
   static constexpr uint32_t kMagic = 0x44504d56;  // "VMPD"
-  // It covers PublishedThread, and the layouts in this folder and in codemap/internal/published.h.
+  // It covers PublishedThread, PublishedChains, and the layouts in this folder and in
+  // codemap/internal/published.h.
   static constexpr uint32_t kVersion = 1;
 
   // These two stay where they are in every version.
@@ -23,6 +24,8 @@ struct Descriptor {
   uintptr_t code_map = 0;
   // From a thread's thread pointer to its PublishedThread. It is zero until any thread has one.
   ptrdiff_t thread_offset = 0;
+  // Of the process's PublishedChains. It is zero until a VM adds a frame chain.
+  uintptr_t frame_chains = 0;
 };
 
 }  // namespace vmp::internal

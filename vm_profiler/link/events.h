@@ -26,6 +26,7 @@ enum class EventKind : uint8_t {
   kFramesDeregistered,  // The key, which is an Address.
   kCodeListed,          // Its AddressRange, its name, its file, and its LineRuns.
   kListingSwitchedOn,   // The runtime's name.
+  kChainAdopted,        // It reads a frame chain with each stack from now on.
   // From the agent or the library.
   kAllocation,  // A BlockEvent, the type's name and a stack.
   kFree,        // A BlockEvent.
@@ -72,6 +73,9 @@ struct StackHeader {
   size_t labels_size = 0;
   AddressRange copied;
 };
+
+// An agent describes a place in a frame chain again once this has passed, if it still meets it.
+inline constexpr nanoseconds kLifeOfDescription = std::chrono::seconds(30);
 
 // What a thread's timer is for.
 enum class SignalRole : uint8_t {

@@ -15,6 +15,9 @@ struct PublishedThread {
 // If this is set, each thread calls it from within its first ThisThreadStacks.
 inline constinit std::atomic<void (*)(const PublishedThread&)> on_thread_published{nullptr};
 
+// How far a thread's ThreadStacks lie from its thread pointer. It is the same for every thread.
+size_t OffsetOfThreadStacks();
+
 // ThisThreadStacks for use within malloc, where the C library may hold the thread's lock. It
 // neither locks nor allocates, but its first call on a thread may read a file.
 const ThreadStacks& ThisThreadStacksWithoutLocks();

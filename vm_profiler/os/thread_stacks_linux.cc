@@ -92,6 +92,10 @@ void Stack::LeaveAbandonedCoroutines() {
   }
 }
 
+size_t internal::OffsetOfThreadStacks() {
+  return Address::Of(&this_thread.stacks) - Address::Of(__builtin_thread_pointer());
+}
+
 const ThreadStacks& internal::ThisThreadStacksWithoutLocks() {
   if (this_thread.bounds_from == ThreadState::BoundsFrom::kNowhere) {
     this_thread.stacks.own.bounds = BoundsFromMemoryMap();

@@ -2,6 +2,7 @@
 
 #include "codemap/eh_frame/byte_reader.h"
 #include "vm_profiler/sources/packed_labels.h"
+#include "vm_profiler/walk/copied_chains.h"
 
 namespace vmp::internal {
 namespace {
@@ -26,6 +27,8 @@ class EventApplier {
 
   void Apply(bool is_recording) {
     NoteDroppedEvents();
+    // The agent will not send these again, even if the stack that they came with is not wanted.
+    ImportDescriptions(event_.stack, process_.code().chains());
     switch (event_.header.kind) {
       case EventKind::kProgramStarted:
       case EventKind::kForked:
@@ -39,6 +42,9 @@ class EventApplier {
         return;
       case EventKind::kLibraryLinked:
         process_.code().set_library_announces();
+        return;
+      case EventKind::kChainAdopted:
+        process_.agent_reads_chains = true;
         return;
       case EventKind::kListingSwitchedOn:
         process_.NoteListingSwitchedOn(event_.Text(0));
@@ -192,7 +198,9 @@ class EventApplier {
   WalkedStack Walk() {
     if (!plan_.has_perf_events && process_.mappings_read_at() < time_) process_.ReadMappings();
     process_.PrepareFor(time_);
-    return process_.code().WalkAgentCopy(event_.stack, event_.caller);
+    WalkedStack stack = process_.code().WalkAgentCopy(event_.stack, event_.caller);
+    if (process_.has_chains() && !process_.agent_reads_chains) stack.MarkScriptFramesMissing();
+    return stack;
   }
 
   void AddMarker() {

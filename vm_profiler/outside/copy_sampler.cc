@@ -102,11 +102,7 @@ void CopySampler::AddWalk(FollowedProcess& process, FollowedThread& thread, nano
       stack.end == WalkEnd::kCopyEnded && stack.frames.back().provenance != Provenance::kNone;
   if (stack.end == WalkEnd::kCopyEnded && !has_run_out && !sample.stack.empty())
     stack.end = WalkEnd::kUnknownCode;
-  if (process.HidesFramesFromCopies(thread) &&
-      (stack.end == WalkEnd::kRoot || stack.end == WalkEnd::kFiber)) {
-    stack.end = WalkEnd::kCopyEnded;
-    stack.complete = false;
-  }
+  if (process.HidesFramesFromCopies(thread)) stack.MarkScriptFramesMissing();
   Profile::Sample described = process.recording().Describe(stack, sample.is_in_kernel);
   described.cpu_time = plan_.period();
   described.weight = plan_.period().count();

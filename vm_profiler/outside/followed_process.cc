@@ -99,7 +99,8 @@ void FollowedProcess::NoteListingSwitchedOn(std::string_view runtime) {
 }
 
 bool FollowedProcess::HidesFramesFromCopies(const FollowedThread& thread) const {
-  return thread.has_records || (!code_.library_announces() && code_.vms().is_any_in_use());
+  return thread.has_records || has_chains() ||
+         (!code_.library_announces() && code_.vms().is_any_in_use());
 }
 
 SamplingMeans FollowedProcess::MeansFor(const FollowedThread& thread) const {

@@ -100,6 +100,7 @@ class FollowedProcess {
   const Runtime* switched_runtime() const { return switched_runtime_; }
 
   SamplingMeans MeansFor(const FollowedThread& thread) const;
+  bool has_chains() const { return agent_reads_chains || !code_.chains().empty(); }
   // Whether a copy from perf may lack frames, however large it is.
   bool HidesFramesFromCopies(const FollowedThread& thread) const;
 
@@ -114,6 +115,7 @@ class FollowedProcess {
 
   std::string program;
   bool has_had_agent = false;
+  bool agent_reads_chains = false;
   bool has_begun_program = false;  // Otherwise it was forked, and has not called exec.
   bool needs_listing = false;      // Its threads or mappings may have changed unreported.
   bool has_taken_window = false;

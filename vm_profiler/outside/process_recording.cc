@@ -7,6 +7,11 @@
 
 namespace vmp::internal {
 
+Recording ProcessRecording::NewRecording() const {
+  return {code_.map(), code_.modules(), &code_.nameless(),
+          std::bind_front(&RemoteChains::Describe, &code_.chains())};
+}
+
 void ProcessRecording::InheritFrom(const ProcessRecording& parent) {
   script_sources_ = parent.script_sources_;
   BeginCountersAtLevelsOf(parent.recording_.profile());
@@ -102,9 +107,7 @@ void ProcessRecording::NameGeneratedCode() {
 Profile ProcessRecording::TakeWindow(nanoseconds now) {
   NameGeneratedCode();
   code_.nameless().ForgetPlaces();
-  Profile ended = std::move(
-      std::exchange(recording_, Recording(code_.map(), code_.modules(), &code_.nameless()))
-          .profile());
+  Profile ended = std::move(std::exchange(recording_, NewRecording()).profile());
   ended.duration = InWindow(now);
   ended.script_sources = script_sources_;
   window_began_ = now;

@@ -10,9 +10,7 @@ namespace vmp::internal {
 class ProcessRecording {
  public:
   ProcessRecording(ProcessCode& code, nanoseconds window_began)
-      : code_(code),
-        recording_(code.map(), code.modules(), &code.nameless()),
-        window_began_(window_began) {}
+      : code_(code), recording_(NewRecording()), window_began_(window_began) {}
 
   // For the child of a fork.
   void InheritFrom(const ProcessRecording& parent);
@@ -49,6 +47,7 @@ class ProcessRecording {
   nanoseconds InWindow(nanoseconds time) const {
     return std::max(time - window_began_, nanoseconds(0));
   }
+  Recording NewRecording() const;
   void NameGeneratedCode();
   void BeginCountersAtLevelsOf(const Profile& earlier);
 

@@ -195,7 +195,8 @@ void Replay::On(const Report& report, const AgentSpoke& spoke) {
 // no descriptor in the program.
 void Replay::SignalIfNeeded(const FollowedProcess& process, FollowedThread& thread) const {
   const bool is_needed =
-      thread.signal_role == SignalRole::kEverything || (thread.signal_role && thread.is_deep);
+      thread.signal_role == SignalRole::kEverything ||
+      (thread.signal_role && (process.has_chains() ? process.agent_reads_chains : thread.is_deep));
   if (!is_needed || thread.signals || !plan_.tracks_switches() || thread.was_refused_signals)
     return;
   if (StatusOf(process.id(), thread.id)) {

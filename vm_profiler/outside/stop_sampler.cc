@@ -82,7 +82,8 @@ bool StopSampler::TrySampleAsleep(FollowedProcess& process, FollowedThread& thre
 
   // A VM's frames may rest on any register, or on the thread pointer, without the walk failing.
   WalkedStack stack;
-  if (!process.code().vms().is_any_in_use()) stack = Walk(process, thread, *registers, {});
+  if (!process.code().vms().is_any_in_use() && !process.has_chains())
+    stack = Walk(process, thread, *registers, {});
   bool met_new_code = stack.met_new_code;
   if (!stack.complete) {
     // After a stop, the thread has had to run once to go back to sleep. To restart a call, AArch64

@@ -1,5 +1,7 @@
 #include "vm_profiler/profile/recording.h"
 
+#include "vm_profiler/chain/place.h"
+
 namespace vmp::internal {
 
 StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end) {
@@ -47,6 +49,12 @@ FrameIndex Recording::AddNamelessFrame(const SampledFrame& frame,
   return index;
 }
 
+std::optional<LocationDescription> Recording::Describe(const SampledFrame& frame) const {
+  return describe_chained_ && IsPlaceId(frame.region)
+             ? describe_chained_(frame.region)
+             : code_->Describe({frame.region, frame.offset});
+}
+
 const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
   std::vector<FrameIndex>& frames = frames_at_[{frame.region, frame.offset, frame.provenance}];
   if (!frames.empty()) return frames;
@@ -61,10 +69,10 @@ const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
     frames = {AddFrame({.function = function,
                         .address = image->FileAddress(frame.offset),
                         .provenance = frame.provenance})};
-  } else if (const auto description = code_->Describe({frame.region, frame.offset})) {
+  } else if (const auto description = Describe(frame)) {
     frames = AddFrames(description->frames, description->tier, frame.provenance);
   } else {
-    frames = {AddNote("unknown", frame.provenance)};
+    frames = {AddNote(IsPlaceId(frame.region) ? "name lost" : "unknown", frame.provenance)};
   }
   return frames;
 }

@@ -21,8 +21,15 @@ inline constexpr size_t kStacklessCount = 3;
 // not last. Native code is left unnamed, since reading symbols is slow. One thread at a time.
 class Recording : public ProfileBuilder {
  public:
-  Recording(const CodeMap& code, ModuleTable& modules, const NamelessCode* places = nullptr)
-      : code_(&code), modules_(&modules), places_(places) {}
+  // For the frame chains of another process. The code map can describe those of this one.
+  using DescribeChained = std::function<std::optional<LocationDescription>(RegionId)>;
+
+  Recording(const CodeMap& code, ModuleTable& modules, const NamelessCode* places = nullptr,
+            DescribeChained describe_chained = {})
+      : code_(&code),
+        modules_(&modules),
+        places_(places),
+        describe_chained_(std::move(describe_chained)) {}
 
   // `frames` is leaf first.
   StackIndex AddWalk(std::span<const SampledFrame> frames, WalkEnd end);
@@ -37,11 +44,13 @@ class Recording : public ProfileBuilder {
 
  private:
   FrameIndex AddNamelessFrame(const SampledFrame& frame, const NamelessCode::Place& place);
+  std::optional<LocationDescription> Describe(const SampledFrame& frame) const;
   const std::vector<FrameIndex>& FramesAt(const SampledFrame& frame);
 
   const CodeMap* code_;
   ModuleTable* modules_;
   const NamelessCode* places_;
+  DescribeChained describe_chained_;
   NamelessFrames nameless_frames_;
   // Consecutive walks share most of their outer frames, so the last one is kept: root first, and
   // each frame with the stack that ends in it.

@@ -1,6 +1,7 @@
 #include "vm_profiler/session/sample_finisher.h"
 
 #include "vm_profiler/trace/traced_walks.h"
+#include "vm_profiler/walk/copied_chains.h"
 
 namespace vmp::internal {
 
@@ -24,6 +25,8 @@ void SampleFinisher::FinishSuspendedWalk(TakenSample& sample) {
   }
   if (is_on_fiber) walk = CutAtRootOfFiber(CodeMap::Reader(map), tracer, walk, room).value_or(walk);
   if (is_on_fiber && walk.end == WalkEnd::kCopyEnded) walk.end = WalkEnd::kUnknownStack;
+  // A process's first chain may have been added just as this sample was half walked.
+  if (sample.frames.empty()) walk = MergeCopiedChains(sample.copy, room, walk);
 
   constexpr size_t kMostPlacesKept = 100'000;
   if (nameless_.place_count() > kMostPlacesKept) nameless_.ForgetPlaces();

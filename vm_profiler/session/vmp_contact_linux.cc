@@ -5,6 +5,7 @@
 #include "codemap/internal/registry.h"
 #include "vm_profiler/alloc/relayed_sampler.h"
 #include "vm_profiler/base/own_work.h"
+#include "vm_profiler/chain/own_chains.h"
 #include "vm_profiler/link/agent_link.h"
 #include "vm_profiler/session/vmp_contact.h"
 
@@ -44,6 +45,11 @@ void OnThreadPublished(const PublishedThread& thread) {
   if (const AgentLink* agent = Agent()) agent->adopt_stacks(thread.stacks);
 }
 
+void OnChainAdded(const PublishedChains& chains, const ChainProgram& program) {
+  descriptor.frame_chains = Address::Of(&chains).value();
+  if (const AgentLink* agent = Agent()) agent->adopt_chain(program);
+}
+
 // The record and all that it points to, in the form that CopiedMemory reads. `vmp` can then use one
 // reader for this and for a process that has no agent.
 std::string SegmentsOf(const RegionRecord& record) {
@@ -81,6 +87,7 @@ void OnRegionChanged(const Registry& registry, Registry::Change change,
 // This runs before any of the host's static constructors, which may already use the library.
 [[gnu::constructor(102)]] void OnLoad() {
   on_thread_published = OnThreadPublished;
+  own_chains::on_added = OnChainAdded;
   if (Agent() == nullptr || Agent()->allocation_interval() == 0) return;
   RelayManagedHeap();
   pthread_atfork(nullptr, nullptr, RelayManagedHeap);

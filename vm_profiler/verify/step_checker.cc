@@ -6,6 +6,7 @@
 #include "vm_profiler/trace/traced_walks.h"
 #include "vm_profiler/verify/declared_stacks.h"
 #include "vm_profiler/verify/frame_pointer_walk.h"
+#include "vm_profiler/walk/chain_merger.h"
 #include "vm_profiler/walk/step.h"
 
 namespace vmp::internal {
@@ -123,6 +124,7 @@ void StepChecker::WalkByRules(const CodeMap::Reader& code, const Context& contex
   if (tracer_ != nullptr) {
     tracer_->code().Expire();  // The last instruction may have written code.
     walk = WalkTracing(code, tracer_.get(), context, stacks_, frames_);
+    walk = MergeOwnChains(context.registers, stacks_, frames_, walk);
   } else if (options_.unwinder == VerifyOptions::Unwinder::kRulesOnCopy) {
     walk = WalkCopy(code, CopyStack(context, stacks_, copy_buffer_.bytes()), frames_);
   } else {

@@ -17,6 +17,10 @@ constexpr std::string_view AdviceFor(WalkEnd end) {
     return "an interpreted frame's position is in a region that was added as machine code. Add "
            "bytecode with Tier::kInterpreted, or in C with VMP_INTERPRETED";
   }
+  if (end == WalkEnd::kBadChain) {
+    return "some stacks lack script frames, because the VM's chain of frames could not be read. A "
+           "few are to be expected, where a sample found a frame half built";
+  }
   return {};
 }
 

@@ -45,6 +45,12 @@ BegunWalk BeginWalk(const CodeMap::Reader& code, const Context& context, const T
   }
 }
 
+void RewindToLeaf(const Context& context, const ThreadStacks& stacks, SuspendedWalk& rest) {
+  LocalMemory memory({Address::Of(&stacks), sizeof stacks});
+  new (&rest.state) WalkState(
+      WalkState::AtLeaf(memory, context.registers, context.signal_stack, Address::Of(&stacks)));
+}
+
 SuspendedWalk SuspendAtLeaf(const CodeMap::Reader& code, const StackCopy& copy) {
   CopiedMemory memory = MemoryOf(copy);
   return {StateAtLeafOf(copy, memory), {CodeMapAccess::Of(code).current_epoch()}};

@@ -27,10 +27,15 @@ struct WalkRoom {
   RoomForRule rule;
 };
 
-// Like Walk, but with AtNewCode::kSuspend it stops before the first frame whose rule is pending or
-// missing, and leaves that place in `room.rest`. Async-signal-safe.
+// Like Walk, but it leaves frame chains to its caller. With AtNewCode::kSuspend it stops before the
+// first frame whose rule is pending or missing, and leaves that place in `room.rest`.
+// Async-signal-safe.
 BegunWalk BeginWalk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
                     std::span<Frame> frames, AtNewCode at_new_code, WalkRoom& room);
+
+// Takes a suspended walk back to its start. Frame chains can be merged only into a whole walk, so
+// where there are any, the other thread does all of it. Async-signal-safe.
+void RewindToLeaf(const Context& context, const ThreadStacks& stacks, SuspendedWalk& rest);
 
 // A walk that has not begun, for a sample source that delivers nothing but copies.
 SuspendedWalk SuspendAtLeaf(const CodeMap::Reader& code, const StackCopy& copy);

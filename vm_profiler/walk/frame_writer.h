@@ -9,6 +9,8 @@
 
 namespace vmp::internal {
 
+inline StackMark MarkOf(Address on_stack) { return static_cast<StackMark>(on_stack.value()); }
+
 // Appends frames to the caller's buffer, and sees to it that an activation which changed tier
 // counts once.
 class FrameWriter {
@@ -44,8 +46,8 @@ class FrameWriter {
 
   // This stores field by field, since GCC would assemble a whole Frame in memory and stall on
   // reading it back.
-  static void Fill(Frame& frame, CodeLocation location, Address address, Frame::Kind kind,
-                   Provenance provenance, Frame::Link link = Frame::Link::kExact,
+  static void Fill(Frame& frame, CodeLocation location, Address address, Address sp,
+                   Frame::Kind kind, Provenance provenance, Frame::Link link = Frame::Link::kExact,
                    bool replaced = false) {
     frame.location.region = location.region;
     frame.location.offset = location.offset;
@@ -54,16 +56,19 @@ class FrameWriter {
     frame.link = link;
     frame.replaced = replaced;
     frame.provenance = provenance;
+    frame.stack_mark = MarkOf(sp);
   }
 
-  void AddMachineFrame(const CodeFacts& code, Address pc, Frame::Kind kind, Provenance provenance) {
-    Add(code.location, pc, kind, provenance,
+  void AddMachineFrame(const CodeFacts& code, Address pc, Address sp, Frame::Kind kind,
+                       Provenance provenance) {
+    Add(code.location, pc, sp, kind, provenance,
         code.is_compiled_script && std::exchange(carry_.replace_next_compiled, false));
     if (code.replaces_interpreted_frame) carry_.skip_next_record = true;
   }
 
   void AddInterpretedFrame(CodeLocation location, Address position) {
-    Add(location, position, Frame::Kind::kInterpreted, Provenance::kNone, /*replaced=*/false);
+    Add(location, position, Address(), Frame::Kind::kInterpreted, Provenance::kNone,
+        /*replaced=*/false);
   }
 
   void AddRecord(CodeLocation location, Address position, bool replaces_compiled_frame) {
@@ -77,14 +82,14 @@ class FrameWriter {
   }
 
  private:
-  void Add(CodeLocation location, Address address, Frame::Kind kind, Provenance provenance,
-           bool replaced) {
+  void Add(CodeLocation location, Address address, Address sp, Frame::Kind kind,
+           Provenance provenance, bool replaced) {
     if (count_ == frames_.size()) {
       overflowed_ = true;
       return;
     }
     carry_.all_exact = carry_.all_exact && carry_.next_link == Frame::Link::kExact;
-    Fill(frames_[count_++], location, address, kind, provenance,
+    Fill(frames_[count_++], location, address, sp, kind, provenance,
          std::exchange(carry_.next_link, Frame::Link::kExact), replaced);
   }
 

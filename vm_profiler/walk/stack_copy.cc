@@ -1,9 +1,11 @@
 // A copy's `records` are a RecordsHeader, followed by segments as CopiedMemory reads them: the
-// thread's Stack structures, the live parts of the stacks that the leaf's leads to, and each
-// published record that lies in none of those.
+// frames of any chains, the thread's Stack structures, the live parts of the stacks that the leaf's
+// leads to, and each published record that lies in none of those.
 #include "vm_profiler/walk/stack_copy.h"
 
 #include <algorithm>
+
+#include "vm_profiler/walk/copied_chains.h"
 
 namespace vmp {
 namespace internal {
@@ -90,7 +92,9 @@ class StackCopier {
   enum class Undeclared : uint8_t { kLeaveOut, kCopy };
 
   // Returns whether everything fitted.
-  bool Copy(Address sp, Undeclared undeclared = Undeclared::kLeaveOut) {
+  bool Copy(const Registers& registers, Undeclared undeclared = Undeclared::kLeaveOut,
+            const ChainExport* chain_export = nullptr) {
+    const Address sp = registers.sp();
     AddressRange leaf = LeafPart(sp);
     const bool is_undeclared = leaf.size == 0 && undeclared == Undeclared::kCopy;
     if (is_undeclared) leaf = TopOfUndeclaredStack(sp);
@@ -107,6 +111,7 @@ class StackCopier {
     room_ -= leaf_.size;
     const RecordsHeader header{thread_, signal_stack_};
     if (!AppendValue(header)) return false;
+    if (own_chains::Exist()) AddChains(registers, chain_export);
     AddSegment({thread_, sizeof(ThreadStacks)});
     ForEachStack(memory_, current_, [this](Address address, const StackValue& /*stack*/) {
       if (address != thread_) AddStructure({address, sizeof(Stack)});
@@ -119,6 +124,19 @@ class StackCopier {
  private:
   // Enough for the header and the structures of a thread with one coroutine.
   static constexpr size_t kLeastRoomForRecords = 256;
+
+  // The chains leave room for the structures without which a walk cannot begin. They come first, so
+  // a copy that is too small to say anything of them lacks those too, and cannot pass for whole.
+  [[gnu::noinline]] void AddChains(const Registers& registers, const ChainExport* chain_export) {
+    constexpr size_t kRoomForStructures =
+        sizeof(CopiedMemory::SegmentHeader) + sizeof(ThreadStacks);
+    const size_t room =
+        std::max(room_ - std::min(room_, kRoomForStructures), std::min(room_, kRoomForStructures));
+    const size_t used =
+        AppendOwnChains(registers, *thread_.As<const ThreadStacks>(), chain_export, room, out_);
+    room_ -= used;
+    may_lack_frames_ |= room - used < kRoomForStructures;
+  }
 
   // Adds the records of each stack, and the live part of each that a walk from `sp` can lead to.
   void AddStacksFrom(Address sp) {
@@ -223,7 +241,7 @@ bool CopyRestOfStack(const WalkState& state, const ThreadStacks& stacks, std::sp
   BufferStream out(buffer, copy);
   StackCopier copier(stacks, state.stack.signal_stack(), buffer.size(), out);
   const Address sp = state.frame.sp();
-  return copier.LeafPart(sp).size < buffer.size() && copier.Copy(sp);
+  return copier.LeafPart(sp).size < buffer.size() && copier.Copy(state.frame);
 }
 
 bool CopyUndeclaredStack(Address sp, std::span<uint8_t> buffer, StackCopy& copy) {
@@ -235,15 +253,17 @@ bool CopyUndeclaredStack(Address sp, std::span<uint8_t> buffer, StackCopy& copy)
   return true;
 }
 
-void StreamStack(const Context& context, const ThreadStacks& stacks, size_t room, CopyStream& out) {
+void StreamStack(const Context& context, const ThreadStacks& stacks,
+                 const ChainExport& chain_export, size_t room, CopyStream& out) {
   StackCopier(stacks, context.signal_stack, room, out)
-      .Copy(context.registers.sp(), StackCopier::Undeclared::kCopy);
+      .Copy(context.registers, StackCopier::Undeclared::kCopy, &chain_export);
 }
 
-CopiedMemory MemoryOf(const StackCopy& copy) {
-  return {copy.start, copy.bytes,
-          copy.records.subspan(std::min(copy.records.size(), sizeof(RecordsHeader)))};
+std::span<const uint8_t> SegmentsOf(const StackCopy& copy) {
+  return copy.records.subspan(std::min(copy.records.size(), sizeof(RecordsHeader)));
 }
+
+CopiedMemory MemoryOf(const StackCopy& copy) { return {copy.start, copy.bytes, SegmentsOf(copy)}; }
 
 WalkState StateAtLeafOf(const StackCopy& copy, CopiedMemory& memory) {
   if (RecordsHeader header; copy.records.size() >= sizeof header) {
@@ -258,8 +278,7 @@ WalkState StateAtLeafOf(const StackCopy& copy, CopiedMemory& memory) {
 StackCopy CopyStack(const Context& context, const ThreadStacks& stacks, std::span<uint8_t> buffer) {
   StackCopy copy{context.registers};
   internal::BufferStream out(buffer, copy);
-  internal::StackCopier(stacks, context.signal_stack, buffer.size(), out)
-      .Copy(context.registers.sp());
+  internal::StackCopier(stacks, context.signal_stack, buffer.size(), out).Copy(context.registers);
   return copy;
 }
 

@@ -32,9 +32,14 @@ class CopyStream {
   ~CopyStream() = default;
 };
 
-// CopyStack, into a stream that takes up to `room` bytes. It copies an undeclared stack too.
-void StreamStack(const Context& context, const ThreadStacks& stacks, size_t room, CopyStream& out);
+struct ChainExport;
 
+// CopyStack, for another process, into a stream that takes up to `room` bytes. It copies an
+// undeclared stack too.
+void StreamStack(const Context& context, const ThreadStacks& stacks,
+                 const ChainExport& chain_export, size_t room, CopyStream& out);
+
+std::span<const uint8_t> SegmentsOf(const StackCopy& copy);
 CopiedMemory MemoryOf(const StackCopy& copy);
 WalkState StateAtLeafOf(const StackCopy& copy, CopiedMemory& memory);
 

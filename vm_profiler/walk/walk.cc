@@ -1,5 +1,7 @@
 #include "vm_profiler/walk.h"
 
+#include "vm_profiler/walk/chain_merger.h"
+#include "vm_profiler/walk/copied_chains.h"
 #include "vm_profiler/walk/remote_walk.h"
 #include "vm_profiler/walk/stack_copy.h"
 #include "vm_profiler/walk/walker.h"
@@ -10,8 +12,11 @@ using internal::CodeMapAccess;
 using internal::CurrentCode;
 using internal::WalkState;
 
-WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
-                std::span<Frame> frames) {
+namespace {
+
+// These are not inlined, so that the merging of chains does not add to the stack that they take.
+[[gnu::noinline]] WalkResult WalkMachineStack(const CodeMap::Reader& code, const Context& context,
+                                              const ThreadStacks& stacks, std::span<Frame> frames) {
   internal::LocalMemory memory({Address::Of(&stacks), sizeof stacks});
   const auto start = [&] {
     return WalkState::AtLeaf(memory, context.registers, context.signal_stack, Address::Of(&stacks));
@@ -19,10 +24,30 @@ WalkResult Walk(const CodeMap::Reader& code, const Context& context, const Threa
   return RunWalk(memory, CurrentCode{CodeMapAccess::Of(code)}, start, frames);
 }
 
-WalkResult WalkCopy(const CodeMap::Reader& code, const StackCopy& copy, std::span<Frame> frames) {
+[[gnu::noinline]] WalkResult WalkCopiedMachineStack(const CodeMap::Reader& code,
+                                                    const StackCopy& copy,
+                                                    std::span<Frame> frames) {
   internal::CopiedMemory memory = internal::MemoryOf(copy);
   const auto start = [&] { return internal::StateAtLeafOf(copy, memory); };
   return RunWalk(memory, CurrentCode{CodeMapAccess::Of(code)}, start, frames);
+}
+
+[[gnu::noinline]] WalkResult WalkWithChains(const CodeMap::Reader& code, const Context& context,
+                                            const ThreadStacks& stacks, std::span<Frame> frames) {
+  return internal::MergeOwnChains(context.registers, stacks, frames,
+                                  WalkMachineStack(code, context, stacks, frames));
+}
+
+}  // namespace
+
+WalkResult Walk(const CodeMap::Reader& code, const Context& context, const ThreadStacks& stacks,
+                std::span<Frame> frames) {
+  return internal::own_chains::Exist() ? WalkWithChains(code, context, stacks, frames)
+                                       : WalkMachineStack(code, context, stacks, frames);
+}
+
+WalkResult WalkCopy(const CodeMap::Reader& code, const StackCopy& copy, std::span<Frame> frames) {
+  return internal::MergeCopiedChains(copy, frames, WalkCopiedMachineStack(code, copy, frames));
 }
 
 WalkResult internal::WalkRemote(const CodeMap::Reader& code, const MemoryReader& process,
@@ -56,6 +81,8 @@ std::string_view ToString(WalkEnd end) {
       return "bytecode of wrong tier";
     case WalkEnd::kFiber:
       return "fiber";
+    case WalkEnd::kBadChain:
+      return "broken frame chain";
   }
   return "unknown";
 }

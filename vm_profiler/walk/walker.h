@@ -49,7 +49,8 @@ class Walker {
     std::optional<WalkEnd> end;
     if (!state_.is_on_known_stack) end = WalkEnd::kUnknownStack;
     if (!stack().walkable()) end = WalkEnd::kNotWalkable;
-    if (end) out_.AddMachineFrame(FindCode(), frame().pc(), state_.kind, Provenance::kNone);
+    if (end)
+      out_.AddMachineFrame(FindCode(), frame().pc(), frame().sp(), state_.kind, Provenance::kNone);
 
     while (!end && !out_.overflowed()) {
       if constexpr (Code::kUsesCache) {
@@ -91,7 +92,7 @@ class Walker {
     PlainFrame frame{caller.pc, caller.sp, caller.fp};
     for (CodeFacts code; next != end; ++next) {
       if (!cache.Find(frame.pc - 1, code) || code.replaces_interpreted_frame) break;
-      FrameWriter::Fill(*next, code.location, frame.pc, Frame::Kind::kCaller,
+      FrameWriter::Fill(*next, code.location, frame.pc, frame.sp, Frame::Kind::kCaller,
                         code.rule.provenance());
       if (!StepPlain(code.rule, memory, limit, frame)) break;
     }
@@ -122,7 +123,7 @@ class Walker {
         break;
       AddRecords(sp, plain.sp, plain.pc);
       if (LacksRecordsInCopy()) break;
-      out_.AddMachineFrame(code, pc, Frame::Kind::kCaller, code.rule.provenance());
+      out_.AddMachineFrame(code, pc, sp, Frame::Kind::kCaller, code.rule.provenance());
     }
     if (plain.sp == frame().sp()) return;
     frame().ForgetAll();
@@ -169,7 +170,7 @@ class Walker {
     const bool lacks_script_frames = LacksRecordsInCopy() || (lacks_slots && memory_.ran_out()) ||
                                      (ran_out && stack().interpreted_frames.get() != nullptr);
     if (!lacks_script_frames || (is_interrupted && out_.empty()))
-      out_.AddMachineFrame(code, pc, state_.kind, step.provenance);
+      out_.AddMachineFrame(code, pc, sp, state_.kind, step.provenance);
     if (lacks_script_frames || ran_out) return WalkEnd::kCopyEnded;
     if (is_traced && step.provenance == Provenance::kGuessed) out_.MarkGuess();
     state_.kind = step.outcome == Outcome::kInterruptedCaller ? Frame::Kind::kInterrupted

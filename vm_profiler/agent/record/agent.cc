@@ -10,6 +10,7 @@
 #include "codemap/eh_frame/extent.h"
 #include "vm_profiler/agent/next.h"
 #include "vm_profiler/agent/record/connection.h"
+#include "vm_profiler/agent/record/frame_chains.h"
 #include "vm_profiler/agent/record/native_heap.h"
 #include "vm_profiler/agent/record/runtime_switches.h"
 #include "vm_profiler/agent/record/signal_sampler.h"
@@ -52,8 +53,11 @@ void SendFromThisThread(EventKind kind, std::span<const EventPart> parts) {
   const bool has_labels = thread.vm_stacks != nullptr;
   const size_t room = has_labels ? internal::kMaxPackedLabelsSize : 1;
   const std::span labels(static_cast<char*>(__builtin_alloca(room)), room);
-  const StackToSend stack{context, thread.stacks(),
-                          labels.first(internal::PackLabels(thread.stacks(), labels)), caller,
+  const StackToSend stack{context,
+                          thread.stacks(),
+                          thread.thread_pointer,
+                          labels.first(internal::PackLabels(thread.stacks(), labels)),
+                          caller,
                           caller != Address()};
   Send(thread.id, kind, parts, &stack);
 }
@@ -68,8 +72,12 @@ void AdoptStacks(const ThreadStacks& stacks) {
   errno = programs_errno;
 }
 
-constexpr AgentLink kLinkForLibrary = {IsRecording, SendFromThisThread, SendWithStack, AdoptStacks,
-                                       [] { return settings().allocation_interval; }};
+constexpr AgentLink kLinkForLibrary = {IsRecording,
+                                       SendFromThisThread,
+                                       SendWithStack,
+                                       AdoptStacks,
+                                       [] { return settings().allocation_interval; },
+                                       AdoptChain};
 
 // What the library allocates for itself is not the program's. Nor is what the agent's copy of the
 // C++ runtime does, whose constructors run after ours.
@@ -97,6 +105,7 @@ void OnForkedChild() {
     Send(thread.id, EventKind::kForked, std::array{PartOf(*parent)});
     if (thread.vm_stacks != nullptr) Send(thread.id, EventKind::kThreadHasRecords);
     signal_sampler::RestartAfterFork(thread);
+    AnnounceChains();
   }
   errno = programs_errno;
 }
@@ -110,6 +119,7 @@ bool StartOnce() {
     signal_sampler::Install();
     signal_sampler::SampleThisThread(thread, settings().role);
   }
+  AdoptChainOfKnownInterpreter();
   if (settings().allocation_interval != 0) {
     const Status sampled = SampleNativeHeap(kLinkForMalloc);
     samples_native_heap = sampled.ok();
@@ -145,7 +155,7 @@ bool ExpectThread() {
 }
 
 void AdoptThisThread(size_t stack_size) {
-  signal_sampler::SampleThisThread(AgentThread::BeginThread(stack_size), settings().role);
+  signal_sampler::SampleThisThread(AgentThread::BeginThread(stack_size), RoleForNewThread());
 }
 
 void ForgetExpectedThread() {}

@@ -6,7 +6,7 @@
 #include <charconv>
 
 #include "vm_profiler/os/mapping.h"
-#include "vm_profiler/walk/stack_copy.h"
+#include "vm_profiler/walk/copied_chains.h"
 
 namespace vmp::cli::agent {
 namespace {
@@ -21,6 +21,7 @@ constexpr size_t kLargestStack = size_t{1} << 20;
 struct ThisProcess {
   std::atomic<ProcessId> id;
   std::atomic<uint32_t> dropped_events;
+  std::atomic<uint32_t> lost_stacks;
   std::atomic<bool> has_unread_stacks;
 };
 
@@ -38,14 +39,27 @@ bool HasSameIdInProc() {
   return id == getpid();
 }
 
+// A place in a frame chain is described to `vmp` once, and only named by its id after that. So an
+// audience must be a run of events that arrive in order and with none lost: those of one thread, of
+// which a sample may overtake another kind. It also ends in time for `vmp` to forget old places.
+uint64_t AudienceOf(const internal::EventHeader& header) {
+  using internal::MixIn;
+  const uint64_t sender =
+      MixIn(MixIn(static_cast<uint64_t>(header.process), 0), static_cast<uint64_t>(header.thread));
+  const auto era = static_cast<uint64_t>(header.time / internal::kLifeOfDescription);
+  return MixIn(MixIn(MixIn(sender, header.kind == EventKind::kSample ? 1 : 0), era),
+               process->lost_stacks);
+}
+
 class StackWriter final : public internal::CopyStream {
  public:
   StackWriter(EventRing::Writer& out, const StackToSend& stack) : out_(out), stack_(stack) {}
 
   // Returns the size of the copy.
-  size_t Write() {
+  size_t Write(const internal::EventHeader& header) {
     if (stack_.is_wanted) {
-      internal::StreamStack(stack_.context, stack_.stacks, kLargestStack, *this);
+      internal::StreamStack(stack_.context, stack_.stacks,
+                            {stack_.thread_pointer, AudienceOf(header)}, kLargestStack, *this);
       process->has_unread_stacks.store(true, std::memory_order_relaxed);
     } else {
       Begin({});
@@ -54,7 +68,7 @@ class StackWriter final : public internal::CopyStream {
   }
 
   void Begin(AddressRange leaf) override {
-    const auto& [context, stacks, labels, caller, is_wanted] = stack_;
+    const auto& [context, stacks, thread_pointer, labels, caller, is_wanted] = stack_;
     out_.Write(PartOf(internal::StackHeader{context.registers, caller, labels.size(), leaf}));
     out_.Write({labels.data(), labels.size()});
   }
@@ -125,9 +139,11 @@ void Send(ThreadId thread, EventKind kind, std::span<const EventPart> parts,
           const StackToSend* stack) {
   if (!IsConnected()) return;
   EventRing::Writer writer(channel->events, thread);
-  writer.WriteHead(HeaderFor(thread, kind), parts);
-  if (stack != nullptr) StackWriter(writer, *stack).Write();
+  const internal::EventHeader header = HeaderFor(thread, kind);
+  writer.WriteHead(header, parts);
+  if (stack != nullptr) StackWriter(writer, *stack).Write(header);
   if (writer.Finish() || !IsConnected()) return;
+  ++process->lost_stacks;
   ++process->dropped_events;
   channel->events.NoteDroppedEvent();
 }
@@ -141,9 +157,14 @@ std::optional<size_t> TrySendSample(ThreadId thread, const internal::SampleEvent
       (bounds.Contains(sp) ? bounds.end() - sp : internal::kBytesOfUndeclaredStack) +
       kRoomForTheRest;
   EventRing::Writer writer(channel->events, thread, likely_size);
-  writer.WriteHead(HeaderFor(thread, EventKind::kSample), std::array{PartOf(sample)});
-  const size_t size = StackWriter(writer, stack).Write();
-  return writer.Finish() ? std::optional(size) : std::nullopt;
+  // The copy would be wasted, and would count as having described its places.
+  if (writer.has_failed()) return std::nullopt;
+  const internal::EventHeader header = HeaderFor(thread, EventKind::kSample);
+  writer.WriteHead(header, std::array{PartOf(sample)});
+  const size_t size = StackWriter(writer, stack).Write(header);
+  if (writer.Finish()) return size;
+  ++process->lost_stacks;
+  return std::nullopt;
 }
 
 void WakeVmp() {

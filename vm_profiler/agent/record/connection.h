@@ -26,6 +26,7 @@ const Settings& settings();  // Only after a connection has been made.
 struct StackToSend {
   const Context& context;
   const ThreadStacks& stacks;
+  Address thread_pointer;
   std::span<const char> packed_labels;
   Address caller;
   bool is_wanted = true;  // If not, only the labels are sent.

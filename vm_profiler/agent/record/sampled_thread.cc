@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "vm_profiler/agent/record/connection.h"
+#include "vm_profiler/chain/own_chains.h"
 
 namespace vmp::cli::agent {
 namespace {
@@ -165,10 +166,13 @@ void SampledThread::TakeSample(const void* ucontext, SampleEvent::Kind kind, nan
     const nanoseconds now = Read(CLOCK_THREAD_CPUTIME_ID);
     next_sample_.cpu_time = std::min(weight, now - std::exchange(last_cpu_time_, now));
   }
+  const bool has_chains = internal::own_chains::Exist();
+  const nanoseconds cpu_time_at_start = has_chains ? Read(CLOCK_THREAD_CPUTIME_ID) : nanoseconds(0);
   const ThreadStacks& stacks = thread_->stacks();
   const std::span labels = std::span(labels_).first(internal::PackLabels(stacks, labels_));
   const std::optional<size_t> size =
-      TrySendSample(thread_->id, next_sample_, {ContextFromSignal(ucontext), stacks, labels});
+      TrySendSample(thread_->id, next_sample_,
+                    {ContextFromSignal(ucontext), stacks, thread_->thread_pointer, labels});
   if (!size) {
     ++next_sample_.lost.lost_to_full_buffer;
     next_sample_.lost_weight += weight;
@@ -178,8 +182,12 @@ void SampledThread::TakeSample(const void* ucontext, SampleEvent::Kind kind, nan
 
   // Leave the thread as much time as the sample took, or a deep stack at a high rate would stop it.
   // A copy can seem slow just because the thread was preempted, so the cost is capped by size.
+  // Size says little of what a frame chain costs, so there the cap is the CPU time that it took.
   const nanoseconds end = MonotonicTime();
-  const nanoseconds cost = std::min(end - start, nanoseconds(*size / 2));
+  if (end - start <= Period() / 2) return;
+  const nanoseconds cost =
+      std::min(end - start, has_chains ? Read(CLOCK_THREAD_CPUTIME_ID) - cpu_time_at_start
+                                       : nanoseconds(*size / 2));
   if (cost > Period() / 2) rest_until_ = end + cost;
 }
 

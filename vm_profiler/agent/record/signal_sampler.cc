@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "vm_profiler/agent/record/connection.h"
+#include "vm_profiler/agent/record/frame_chains.h"
 #include "vm_profiler/agent/record/sampled_thread.h"
 #include "vm_profiler/agent/record/signal_masks.h"
 #include "vm_profiler/agent/record/signal_stack.h"
@@ -148,7 +149,7 @@ void AnnounceThisThread() {
 void RestartAfterFork(AgentThread& thread) {
   SampledThread::ForEach([](SampledThread& entry) { entry.Abandon(); });
   const bool has_records = thread.vm_stacks != nullptr && settings().uses_signals;
-  SampleThisThread(thread, has_records ? SignalRole::kEverything : settings().role);
+  SampleThisThread(thread, has_records ? SignalRole::kEverything : RoleForNewThread());
 }
 
 void ChangeProgramsAction(const struct sigaction* wanted, struct sigaction* previous) {

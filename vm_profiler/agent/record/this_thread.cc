@@ -46,6 +46,7 @@ AgentThread& AgentThread::BeginThread(size_t stack_size) {
 
 AgentThread& AgentThread::ContinueAfterFork() {
   this_thread.id = ThisThreadId();
+  this_thread.thread_pointer = Address::Of(__builtin_thread_pointer());
   return this_thread;
 }
 

@@ -23,6 +23,7 @@ struct AgentThread {
   }
 
   ThreadId id{};
+  Address thread_pointer;
   ThreadStacks bare_stacks;  // It has only the bounds.
   std::atomic<const ThreadStacks*> vm_stacks{nullptr};
 };

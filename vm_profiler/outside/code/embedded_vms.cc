@@ -25,7 +25,6 @@ void EmbeddedVms::Refresh(const std::function<void(std::string)>& complain) {
   }
 
   copies_.remove_if([&](Copy& copy) {
-    if (copy.code_map && copy.descriptor && copy.descriptor->thread_offset != 0) return false;
     // The loader may not have mapped the library's data yet.
     const auto descriptor = ReadValue<Descriptor>(target_, copy.address);
     if (!descriptor || descriptor->magic != Descriptor::kMagic) return false;
@@ -44,6 +43,15 @@ bool EmbeddedVms::is_any_in_use() const {
   return std::ranges::any_of(copies_, [](const Copy& copy) {
     return !copy.descriptor || copy.code_map || copy.descriptor->thread_offset != 0;
   });
+}
+
+std::vector<Address> EmbeddedVms::ChainTables() const {
+  std::vector<Address> tables;
+  for (const Copy& copy : copies_) {
+    if (copy.descriptor && copy.descriptor->frame_chains != 0)
+      tables.emplace_back(copy.descriptor->frame_chains);
+  }
+  return tables;
 }
 
 Address EmbeddedVms::StacksOfThread(Address thread_pointer) const {

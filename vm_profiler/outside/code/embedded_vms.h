@@ -21,6 +21,8 @@ class EmbeddedVms {
   // Whether a VM has begun to use the library, or there is no telling that it has not.
   bool is_any_in_use() const;
 
+  // Returns the address of each copy's PublishedChains, if it has any chains.
+  std::vector<Address> ChainTables() const;
   // Returns the address of a thread's ThreadStacks, or zero if it has none.
   Address StacksOfThread(Address thread_pointer) const;
   // As in RemoteCodeMap, for each copy's map.

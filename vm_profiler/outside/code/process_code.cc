@@ -5,6 +5,7 @@
 #include "vm_profiler/outside/code/foreign_walks.h"
 #include "vm_profiler/sources/own_stack.h"
 #include "vm_profiler/trace/traced_walks.h"
+#include "vm_profiler/walk/copied_chains.h"
 
 namespace vmp::internal {
 
@@ -12,6 +13,12 @@ using namespace std::chrono_literals;
 
 bool WalkedStack::has_unknown_code() const {
   return std::ranges::count(frames, RegionId::kNone, &SampledFrame::region) > 0;
+}
+
+void WalkedStack::MarkScriptFramesMissing() {
+  if (end != WalkEnd::kRoot && end != WalkEnd::kFiber) return;
+  end = WalkEnd::kCopyEnded;
+  complete = false;
 }
 
 ProcessCode::ProcessCode(ProcessId id, MappedFiles& files, Complain complain)
@@ -27,9 +34,12 @@ void ProcessCode::InheritFrom(const ProcessCode& parent, nanoseconds forked_at) 
 void ProcessCode::PrepareFor(nanoseconds time) {
   frames_.resize(kOwnFrames + kDefaultMaxDepth);
   modules_.Refresh();
+  interpreters_.Refresh(chains_, complain_);
+  chains_.AdvanceTo(time);
   if (time >= looked_at_) {
     looked_at_ = MonotonicTime();
     vms_.Refresh(complain_);
+    for (const Address table : vms_.ChainTables()) chains_.AddPublishedAt(table);
     nameless_.NoteTimePassed();
     ReadListings();
   }
@@ -97,8 +107,9 @@ WalkedStack ProcessCode::WalkPerfCopy(const Registers& registers, std::span<cons
 
 WalkedStack ProcessCode::WalkAgentCopy(const StackCopy& copy, Address caller) {
   const auto room = std::span(frames_).subspan(caller != Address() ? 0 : kOwnFrames);
-  const WalkResult walk = WalkWithTracerIfNeeded(
+  WalkResult walk = WalkWithTracerIfNeeded(
       [&](Tracer* tracer) { return WalkCopyTracing(CodeMap::Reader(map_), tracer, copy, room); });
+  walk = MergeCopiedChains(copy, room, walk);
   OwnWalk kept{room.first(walk.frame_count), walk.end, walk.complete};
   if (caller != Address()) kept = FromCaller(kept, caller, kDefaultMaxDepth);
   const size_t skipped =
@@ -119,6 +130,7 @@ WalkedStack ProcessCode::WalkInPlace(const Registers& registers, Address thread_
   });
   // A VM that publishes records declares its own fibers.
   if (stacks == Address()) walk = EndIfOnFiber(walk, registers.sp(), is_threads_stack);
+  walk = chains_.Merge(registers, thread_pointer, room, walk);
   WalkedStack walked = Keep(room.first(walk.frame_count), walk.end, walk.complete);
   walked.stack_bytes = measured.stack_bytes;
   return walked;

@@ -3,6 +3,7 @@
 #include "vm_profiler/discover/module_table.h"
 #include "vm_profiler/outside/code/announced_code.h"
 #include "vm_profiler/outside/code/embedded_vms.h"
+#include "vm_profiler/outside/code/known_interpreters.h"
 #include "vm_profiler/outside/code/listed_code.h"
 #include "vm_profiler/target/remote_target.h"
 #include "vm_profiler/walk/sampled_frame.h"
@@ -11,6 +12,8 @@ namespace vmp::internal {
 
 struct WalkedStack {
   bool has_unknown_code() const;
+  // For a walk of a copy that lacks the VM's records or chains.
+  void MarkScriptFramesMissing();
 
   std::vector<SampledFrame> frames;  // Leaf first.
   WalkEnd end = WalkEnd::kRoot;
@@ -34,6 +37,8 @@ class ProcessCode {
   ListedCodeOfProcess& listed() { return listed_; }
   NamelessCode& nameless() { return nameless_; }
   const EmbeddedVms& vms() const { return vms_; }
+  RemoteChains& chains() { return chains_; }
+  const RemoteChains& chains() const { return chains_; }
 
   // For the child of a fork.
   void InheritFrom(const ProcessCode& parent, nanoseconds forked_at);
@@ -73,6 +78,8 @@ class ProcessCode {
   ListedCodeOfProcess listed_{target_, announced_};
   NamelessCode nameless_{target_};
   EmbeddedVms vms_{target_, map_};
+  RemoteChains chains_{target_};
+  KnownInterpreters interpreters_{target_};
   bool library_announces_ = false;
 
   nanoseconds looked_at_{};  // When the listings and descriptors were last read.

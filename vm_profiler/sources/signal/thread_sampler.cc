@@ -1,7 +1,9 @@
 #include "vm_profiler/sources/signal/thread_sampler.h"
 
+#include "vm_profiler/chain/own_chains.h"
 #include "vm_profiler/sources/own_stack.h"
 #include "vm_profiler/target/local_target.h"
+#include "vm_profiler/walk/chain_merger.h"
 
 namespace vmp::internal {
 
@@ -27,6 +29,7 @@ void ThreadSampler::TakeSample(const Context& context, nanoseconds weight, bool 
     queue_.CountLostToOverload(weight);
     return;
   }
+  const nanoseconds cpu_time_at_start = own_chains::Exist() ? ThisThreadCpuTime() : nanoseconds(0);
   const size_t frame_count = WalkAndPush(context, {.time = start,
                                                    .weight = weight,
                                                    .cpu_time = CpuTimeWithin(weight),
@@ -34,9 +37,13 @@ void ThreadSampler::TakeSample(const Context& context, nanoseconds weight, bool 
 
   // Leave the thread as much time as the sample took, or a deep stack at a high rate would stop it.
   // A walk can seem slow just because the thread was preempted, so the cost is capped by depth.
+  // Depth says little of what a frame chain costs, so there the cap is the CPU time that it took.
   constexpr nanoseconds kSlowestFrame{200};
+  const nanoseconds cap = cpu_time_at_start != nanoseconds(0)
+                              ? ThisThreadCpuTime() - cpu_time_at_start
+                              : kSlowestFrame * static_cast<int64_t>(frame_count);
   const nanoseconds end = MonotonicTime();
-  rest_until_ = end + std::min(end - start, kSlowestFrame * static_cast<int64_t>(frame_count));
+  rest_until_ = end + std::min(end - start, cap);
 }
 
 size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
@@ -46,7 +53,13 @@ size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
   auto [walk, is_suspended] =
       BeginWalk(code, context, stacks_, frames_, AtNewCode::kSuspend, room_);
   const auto buffer = std::span(*copy_buffer_).first(ring.room_for_copy());
-  const bool is_on_fiber = room_.rest.state.IsOnUndeclaredFiber() &&
+  const Address stopped_at = room_.rest.state.frame.pc();
+  if (is_suspended && own_chains::Exist()) {
+    RewindToLeaf(context, stacks_, room_.rest);
+    walk.frame_count = 0;
+  }
+  // A fiber's copy has no records, and so would lack a chain's frames without showing it.
+  const bool is_on_fiber = room_.rest.state.IsOnUndeclaredFiber() && !own_chains::Exist() &&
                            CopyUndeclaredStack(context.registers.sp(), buffer, copy_);
   if (is_on_fiber) walk.frame_count = 0;
   const bool has_copy =
@@ -55,8 +68,8 @@ size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
   // walked here after all, which reads pending rules the slow way.
   if (is_suspended && !has_copy)
     walk = BeginWalk(code, context, stacks_, frames_, AtNewCode::kGoOn, room_).result;
+  if (!has_copy) walk = MergeOwnChains(context.registers, stacks_, frames_, walk);
 
-  const Address stopped_at = room_.rest.state.frame.pc();
   const bool is_in_no_region = has_copy && !room_.rest.is_at_pending_rule && !code.Find(stopped_at);
   if (is_in_no_region)
     room_.rest.moment.may_be_in_unseen_image =
