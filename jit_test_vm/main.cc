@@ -36,7 +36,10 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
   CLI::App app("Runs a script in the VM that vm_profiler is tested on.", "jit_test_vm");
   app.add_option("PROGRAM", line.program, "The script")->required();
   AddChoice(app, "--tier", line.vm.tiers,
-            {{"interpreter", Tiers::kInterpreter}, {"jit", Tiers::kJit}, {"auto", Tiers::kAuto}},
+            {{"interpreter", Tiers::kInterpreter},
+             {"jit", Tiers::kJit},
+             {"auto", Tiers::kAuto},
+             {"chain", Tiers::kChain}},
             "Where functions run (auto)");
   AddChoice(app, "--rules", line.vm.rules,
             {{"emitted", Rules::kEmitted},

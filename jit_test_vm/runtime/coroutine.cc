@@ -5,13 +5,29 @@
 #include "jit_test_vm/jit/jit.h"
 #include "jit_test_vm/runtime/host.h"
 
-namespace jit_test_vm::builtin {
-namespace {
+namespace jit_test_vm {
 
 using Phase = Coroutine::Phase;
 
+Coroutine* CoroutineToResume(HostCall& call) {
+  constexpr int kMaxNesting = 200;
+  const auto fail = [&call](const char* problem) -> Coroutine* {
+    call.Fail(problem);
+    return nullptr;
+  };
+  Coroutine* coroutine = call.arguments[0].coroutine();
+  if (coroutine == nullptr) return fail("needs a coroutine");
+  if (coroutine->phase == Phase::kRunning) return fail("was given a coroutine that is running");
+  if (coroutine->phase == Phase::kFinished) return fail("was given a coroutine that has finished");
+  const Coroutine* running = call.vm.heap().running_coroutine;
+  coroutine->nesting = running != nullptr ? running->nesting + 1 : 1;
+  return coroutine->nesting <= kMaxNesting ? coroutine : fail("is nested too deeply");
+}
+
+namespace builtin {
+namespace {
+
 constexpr size_t kStackSize = size_t{1} << 20;
-constexpr int kMaxNesting = 200;
 
 // The lowest page stays inaccessible, as a guard.
 bool AllocateStack(Coroutine& coroutine) {
@@ -54,16 +70,9 @@ Value NewCoroutine(HostCall& call) {
 }
 
 Value Resume(HostCall& call) {
-  Coroutine* coroutine = call.arguments[0].coroutine();
-  if (coroutine == nullptr) return call.Fail("needs a coroutine");
-  if (coroutine->phase == Phase::kRunning)
-    return call.Fail("was given a coroutine that is running");
-  if (coroutine->phase == Phase::kFinished)
-    return call.Fail("was given a coroutine that has finished");
-
+  Coroutine* coroutine = CoroutineToResume(call);
+  if (coroutine == nullptr) return Value::Error();
   Coroutine*& running = call.vm.heap().running_coroutine;
-  coroutine->nesting = running != nullptr ? running->nesting + 1 : 1;
-  if (coroutine->nesting > kMaxNesting) return call.Fail("is nested too deeply");
   if (coroutine->phase == Phase::kNew && !AllocateStack(*coroutine))
     return call.Fail("ran out of memory");
 
@@ -91,4 +100,5 @@ Value Finished(HostCall& call) {
   return Value::Integer(coroutine->phase == Phase::kFinished ? 1 : 0);
 }
 
-}  // namespace jit_test_vm::builtin
+}  // namespace builtin
+}  // namespace jit_test_vm

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "jit_test_vm/runtime/heap_frame.h"
 #include "jit_test_vm/runtime/pages.h"
-#include "jit_test_vm/runtime/state.h"
 
 namespace jit_test_vm {
 
-// A function that runs on a stack of its own.
+// A function that runs on a stack of its own, or in the chain interpreter on frames of its own.
 struct Coroutine {
   enum class Phase : uint8_t { kNew, kRunning, kSuspended, kFinished };
 
@@ -22,7 +22,17 @@ struct Coroutine {
   Pages memory;
   vmp::Stack stack;
   vmp::Address suspended_sp;
+
+  // For the chain interpreter.
+  HeapFrame base{.base_of = this};
+  HeapFrame* suspended_frame = nullptr;
+  Coroutine* resumer = nullptr;
+  const HeapFrame* entry = nullptr;  // Of the interpreter's loop that resumed it.
 };
+
+// Returns the coroutine that a call of `resume` names. If that cannot be resumed, this raises an
+// error and returns null.
+Coroutine* CoroutineToResume(HostCall& call);
 
 namespace builtin {
 

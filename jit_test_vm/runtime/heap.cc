@@ -58,7 +58,15 @@ Coroutine* Heap::NewCoroutine(Function& body) {
   return &coroutines_.emplace_back(body, static_cast<uint32_t>(coroutines_.size()));
 }
 
-[[gnu::noinline]] void Heap::Collect() {
+[[gnu::noinline]] HeapFrame* Heap::NewFrame(Function& function) {
+  constexpr size_t kMostFrameBytes = size_t{64} << 20;
+  const size_t size = sizeof(HeapFrame) + function.bytecode->register_count * sizeof(Value);
+  if (frame_bytes_ + size > kMostFrameBytes) return nullptr;
+  frame_bytes_ += size;
+  return new (frames_.allocate(size, alignof(HeapFrame))) HeapFrame{.function = &function};
+}
+
+void Heap::Collect() {
   __builtin_unwind_init();  // Puts the callers' registers on the stack, for MarkRoots to find.
   const vmp::ScopedMarker marker("Collect", "mark and compact", /*with_stack=*/true);
   MarkRoots();
@@ -75,12 +83,15 @@ Coroutine* Heap::NewCoroutine(Function& body) {
   MarkStack(vmp::Address::Of(__builtin_dwarf_cfa()), state_.stack->bounds.end());
   for (const Coroutine& coroutine : coroutines_) {
     MarkValues({&coroutine.message, 1});
+    if (coroutine.phase == Coroutine::Phase::kSuspended) MarkFrames(coroutine.suspended_frame);
+    if (coroutine.stack.bounds.size == 0) continue;
     if (coroutine.phase == Coroutine::Phase::kSuspended)
       MarkStack(coroutine.suspended_sp - Stubs::kSavedBySwitch, coroutine.stack.bounds.end());
     if (coroutine.phase == Coroutine::Phase::kRunning)
       MarkStack(*coroutine.resumers_sp() - Stubs::kSavedBySwitch,
                 coroutine.stack.resumer.load()->bounds.end());
   }
+  MarkFrames(state_.frame);
   MarkValues(globals_);
   MarkValues(std::span(state_.pending_arguments).first(state_.pending_count));
   for (const std::vector<Value>& values : held_values) MarkValues(values);
@@ -93,6 +104,13 @@ Coroutine* Heap::NewCoroutine(Function& body) {
         (vmp::Address(*slot.As<const volatile uintptr_t>()) - array_pages_.range().start) /
         sizeof(Array);
     if (index < array_count_) Mark(&arrays()[index]);
+  }
+}
+
+void Heap::MarkFrames(HeapFrame* newest) {
+  for (HeapFrame* frame = newest; frame != nullptr; frame = frame->caller) {
+    if (frame->function != nullptr)
+      MarkValues({frame->registers(), frame->function->bytecode->register_count});
   }
 }
 

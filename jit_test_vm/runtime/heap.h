@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <list>
+#include <memory_resource>
 #include <vector>
 
 #include "jit_test_vm/runtime/coroutine.h"
@@ -24,6 +25,8 @@ class Heap {
   // collect garbage.
   Array* NewArray(size_t length);
   Coroutine* NewCoroutine(Function& body);
+  // Returns null likewise. A frame lasts as long as the VM.
+  HeapFrame* NewFrame(Function& function);
   void Collect();
 
   Coroutine* running_coroutine = nullptr;
@@ -44,6 +47,7 @@ class Heap {
 
   void MarkRoots();
   void MarkStack(vmp::Address low, vmp::Address high);
+  void MarkFrames(HeapFrame* newest);
   void MarkValues(std::span<const Value> values);
   void Mark(Array* array);
   void Compact();
@@ -58,6 +62,8 @@ class Heap {
   size_t collect_at_ = 0;
   std::vector<Array*> marked_but_not_scanned_;
   std::deque<Coroutine> coroutines_;
+  std::pmr::monotonic_buffer_resource frames_;
+  size_t frame_bytes_ = 0;
 };
 
 }  // namespace jit_test_vm

@@ -25,8 +25,9 @@ class CodeObserver {
 
 enum class Tiers : uint8_t {
   kInterpreter,
-  kJit,   // Every function is compiled before its first call.
-  kAuto,  // Functions start in the interpreter.
+  kJit,    // Every function is compiled before its first call.
+  kAuto,   // Functions start in the interpreter.
+  kChain,  // The other interpreter, whose frames are a chain on the heap. Nothing is compiled.
 };
 
 // Where the unwind rules of generated code come from.

@@ -18,6 +18,7 @@ namespace jit_test_vm {
 class Vm;
 class HostCall;
 struct Code;
+struct HeapFrame;
 
 using Arguments = std::span<const Value>;
 
@@ -60,6 +61,8 @@ struct State {
   Function* pending_callee = nullptr;
   size_t pending_count = 0;
   std::array<Value, kMaxArguments> pending_arguments;
+
+  HeapFrame* frame = nullptr;  // The chain interpreter's newest.
 };
 
 // What the exit and bridge stubs call.
@@ -101,6 +104,14 @@ struct Function : CallTarget {
   vmp::RegionId bytecode_region = vmp::RegionId::kNone;
   Code* code = nullptr;               // Null while it is interpreted.
   std::map<size_t, Code*> loop_code;  // For on-stack replacement, by the loop's first instruction.
+  HeapFrame* free_frames = nullptr;  // Those that its calls have finished with, linked by `caller`.
+  // The same facts as `bytecode` has, in a form that a frame chain can read.
+  struct Source {
+    const Instruction* code = nullptr;
+    const char* name = nullptr;
+    const char* file = nullptr;
+    uint32_t line = 0;
+  } source;
 };
 
 inline vmp::SourceFunction SourceOf(const Program& program, const Function& function) {

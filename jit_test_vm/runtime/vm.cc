@@ -1,6 +1,8 @@
 #include "jit_test_vm/runtime/vm.h"
 
 #include "jit_test_vm/jit/jit.h"
+#include "jit_test_vm/runtime/chain_description.h"
+#include "jit_test_vm/runtime/chain_interpreter.h"
 #include "jit_test_vm/runtime/host.h"
 #include "jit_test_vm/runtime/interpreter.h"
 #include "vm_profiler/profiler.h"
@@ -78,12 +80,15 @@ vmp::Status Vm::Link() {
                                          bytecode.name});
     function.bytecode = &bytecode;
     function.feedback.resize(bytecode.instructions.size());
+    function.source = {bytecode.instructions.data(), bytecode.name.c_str(), program_.file.c_str(),
+                       bytecode.at.line};
+    if (options_.tiers == Tiers::kChain) continue;
     if (vmp::Status registered = RegisterBytecode(function); !registered.ok()) return registered;
   }
   for (const HostFunction& host : options_.host_functions) {
     functions_.push_back({{stubs.exit, stubs.exit, CallHost}, host.name, &host});
   }
-  return {};
+  return options_.tiers == Tiers::kChain ? DescribeFrameChain() : vmp::Status();
 }
 
 // An interpreted frame holds only the address of a bytecode instruction. Registering the bytecode
@@ -121,6 +126,8 @@ vmp::Result<Value> Vm::Enter(Function& function, Arguments arguments) {
   thread_ = &vmp::ThisThreadStacks();
   state_.SwitchTo(thread_->current());
   const vmp::ScopedLabel isolate(*state_.stack, "isolate", options_.isolate);
+  std::optional<ScopedRunningVm> running;
+  if (options_.tiers == Tiers::kChain) running.emplace(state_);
   state_.call_site = {1, 1};
   const Value result = Call(function, arguments);
   if (!error_) return result;
@@ -130,6 +137,7 @@ vmp::Result<Value> Vm::Enter(Function& function, Arguments arguments) {
 }
 
 Value Vm::CallOnce(Function& callee, Arguments arguments) {
+  if (options_.tiers == Tiers::kChain) return InterpretInChain(*this, callee, arguments);
   if (callee.code != nullptr) {
     const bool counts_match = std::ssize(arguments) == callee.parameter_count;
     return jit_->stubs().entry(state_, callee, arguments.data(), arguments.size(),

@@ -26,6 +26,22 @@ class ScriptFrameCheck final : public CodeObserver {
   void Watch(Vm& vm) {
     vm_ = &vm;
     for (const auto& [id, size] : std::exchange(early_regions_, {})) LookUpPlaces(id, size);
+    const std::vector<Bytecode>& functions = vm.program().functions;
+    for (uint32_t number = 0; number < functions.size(); ++number) {
+      for (const Instruction& instruction : functions[number].instructions)
+        instructions_[vmp::Address::Of(&instruction)] = {number, instruction.at.line};
+    }
+  }
+
+  // A chain's places get their ids during the walks, when nothing can be asked about them. So Check
+  // goes by their positions, and this sees afterwards that each id has the name and line to match.
+  bool AreChainedPlacesDescribedRightly() const {
+    return !state_ || std::ranges::all_of(state_->chained_places, [this](const auto& entry) {
+      const auto& [id, wanted] = entry;
+      const auto description = vmp::ProcessCodeMap().Describe({id});
+      return description && NumberOf(description->frames[0].function.name) == wanted.function &&
+             description->frames[0].position.line == wanted.line;
+    });
   }
 
   void RunCompiler(const std::function<void()>& work) override { vmp::RunUnverified(work); }
@@ -47,6 +63,10 @@ class ScriptFrameCheck final : public CodeObserver {
     if (!state_) state_.emplace(memory_.range());
     state_->walked.clear();
     for (size_t i = frames.size(); i-- > 0;) {
+      if (vm_->options().tiers == Tiers::kChain) {
+        AddChainedFrame(frames[i]);
+        continue;
+      }
       const auto region = places_.find(frames[i].location.region);
       if (region == places_.end() || frames[i].replaced) continue;
       const std::vector<Activation>& place =
@@ -71,7 +91,15 @@ class ScriptFrameCheck final : public CodeObserver {
     std::pmr::monotonic_buffer_resource arena;
     ScriptStack stack{&arena};
     std::pmr::vector<Activation> walked{&arena};
+    std::pmr::map<vmp::RegionId, Activation> chained_places{&arena};
   };
+
+  void AddChainedFrame(const vmp::Frame& frame) {
+    const auto found = instructions_.find(frame.address);
+    if (found == instructions_.end()) return;
+    state_->walked.push_back(found->second);
+    state_->chained_places.try_emplace(frame.location.region, found->second);
+  }
 
   void LookUpPlaces(vmp::RegionId id, size_t size) {
     std::vector<vmp::SourceFrame> previous;
@@ -97,6 +125,7 @@ class ScriptFrameCheck final : public CodeObserver {
   std::vector<std::pair<vmp::RegionId, size_t>> early_regions_;
   // Changed only while nothing is being stepped.
   std::map<vmp::RegionId, std::map<vmp::CodeOffset, std::vector<Activation>>> places_;
+  std::map<vmp::Address, Activation> instructions_;
   Pages memory_;
   std::optional<HandlerState> state_;
 };
@@ -125,6 +154,9 @@ vmp::Result<VerifiedRun> RunVerified(const std::string& file, std::string_view s
   vmp::Status script;
   vmp::Result<vmp::VerifyReport> report = vmp::Verify([&] { script = vm.Run(); }, verify_options);
   if (!report.ok()) return report.error();
+  if (!check.AreChainedPlacesDescribedRightly())
+    return vmp::Error{vmp::ErrorCode::kWrongState,
+                      "a frame of the chain was given a wrong name or line"};
   return VerifiedRun{std::move(script), std::move(report).value(), vm.jit().counts()};
 }
 

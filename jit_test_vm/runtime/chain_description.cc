@@ -1,0 +1,70 @@
+#include "jit_test_vm/runtime/chain_description.h"
+
+#include "vm_profiler/frame_chain.h"
+
+namespace jit_test_vm {
+namespace {
+
+// With this model, the variable is at the same offset from every thread's thread pointer.
+[[gnu::tls_model(
+    "initial-exec")]] constinit thread_local std::atomic<const ScopedRunningVm*> running_vm{
+    nullptr};
+
+// offsetof is only for standard layouts.
+uint64_t Distance(const void* from, const void* to) {
+  return vmp::Address::Of(to) - vmp::Address::Of(from);
+}
+
+[[maybe_unused]] vmp::FrameChain Describe() {
+  const Function function;
+  return {
+      .constants = {{"RUNNING_VM", Distance(__builtin_thread_pointer(), &running_vm)},
+                    {"NEWEST_FRAME", offsetof(ScopedRunningVm, newest_frame)},
+                    {"OUTER_VM", offsetof(ScopedRunningVm, outer)},
+                    {"CALLER", offsetof(HeapFrame, caller)},
+                    {"FUNCTION", offsetof(HeapFrame, function)},
+                    {"NEXT", offsetof(HeapFrame, next)},
+                    {"BASE_OF", offsetof(HeapFrame, base_of)},
+                    {"CODE", Distance(&function, &function.source.code)},
+                    {"NAME", Distance(&function, &function.source.name)},
+                    {"FILE", Distance(&function, &function.source.file)},
+                    {"FIRST_LINE", Distance(&function, &function.source.line)},
+                    {"INSTRUCTION_SIZE", sizeof(Instruction)},
+                    {"LINE", offsetof(Instruction, at.line)}},
+      .head = R"(
+          vm = [thread_pointer + RUNNING_VM];
+          while (vm && ![[vm + NEWEST_FRAME]]) { vm = [vm + OUTER_VM] }
+          vm ? [[vm + NEWEST_FRAME]] : 0)",
+      .next = R"(
+          if ([frame + CALLER]) { [frame + CALLER] }
+          else if (vm = [vm + OUTER_VM]) { [[vm + NEWEST_FRAME]] })",
+      .function = "[frame + FUNCTION]",
+      // The instruction before `next`, unless the function has yet to run any.
+      .position = "[frame + NEXT] - ([frame + NEXT] > [function + CODE] ? INSTRUCTION_SIZE : 0)",
+      .stack_address = "function || [frame + BASE_OF] ? 0 : frame",
+      .name = "text([function + NAME])",
+      .file = "text([function + FILE])",
+      .first_line = "u32[function + FIRST_LINE]",
+      .line = "u32[position + LINE]",
+  };
+}
+
+}  // namespace
+
+vmp::Status DescribeFrameChain() {
+#ifdef JIT_TEST_VM_WITHOUT_CHAIN_DESCRIPTION
+  return {};
+#else
+  return vmp::AddFrameChain(Describe());
+#endif
+}
+
+// A VM that one of its own host functions enters again is on the list already.
+ScopedRunningVm::ScopedRunningVm(const State& state)
+    : newest_frame(&state.frame), outer(running_vm) {
+  if (state.frame == nullptr) running_vm.store(this, std::memory_order_release);
+}
+
+ScopedRunningVm::~ScopedRunningVm() { running_vm.store(outer, std::memory_order_release); }
+
+}  // namespace jit_test_vm
