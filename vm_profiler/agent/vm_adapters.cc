@@ -103,7 +103,7 @@ Status ArrangeForLuaJit(Arguments arguments) {
   const std::string attach =
       "do local open, why = package.loadlib([==[" + module +
       R"(]==], "luaopen_vmp_luajit") )"
-      R"(if open then why = open() end if why then io.stderr:write("vmp: recording only native frames: ", why, "\n") end end )";
+      R"(if open then why = open() end if why then io.stderr:write("vmp: ", why, "\n") end end )";
   const std::string own = Variable("LUA_INIT");
   if (!own.starts_with(attach))
     setenv(

@@ -43,9 +43,10 @@ Cfa SearchForFrame(UnwindTableBuilder& builder) {
 
 }  // namespace
 
-Result<UnwindRule> RegisterInterpreter(Address inside) {
-  const Error unknown =
-      InvalidArgument("this build of LuaJIT has an interpreter of an unknown shape");
+Result<Interpreter> RegisterInterpreter(Address inside) {
+  const Error unknown = InvalidArgument(
+      "only native frames are recorded, since this build of LuaJIT has an interpreter of an "
+      "unknown shape");
   // The process's own map has native rules only while a profile is taken inside the process.
   CodeMap native_code;
   const NativeModules modules(native_code);
@@ -90,7 +91,7 @@ Result<UnwindRule> RegisterInterpreter(Address inside) {
   const Result<RegionId> id =
       ProcessCodeMap().AddOverride({range, {"LuaJIT interpreter"}, Tier::kStub, rules.value()});
   if (!id.ok()) return id.error();
-  return in_trace;
+  return Interpreter{range, in_trace};
 }
 
 }  // namespace vmp::luajit_adapter

@@ -1,20 +1,26 @@
-// A Lua module that keeps the process's code map in step with one state's traces.
+// A Lua module that shows one state's frames, and keeps the process's code map in step with its
+// traces.
+#include <cstring>
 #include <lua.hpp>
 #include <map>
 
 #include "codemap/infer/infer.h"
+#include "vm_profiler/adapters/luajit/frames.h"
 #include "vm_profiler/adapters/luajit/interpreter.h"
+#include "vm_profiler/adapters/luajit/layout.h"
 #include "vm_profiler/profiler.h"
 
 namespace vmp::luajit_adapter {
 namespace {
 
-// A trace is named after the place where its recording began.
+// A trace is named after the place where its recording began. LuaJIT keeps one listener for each
+// event, so ours passes the events on to any other, whether that was attached earlier or later.
 constexpr const char* kListener = R"lua(
-  local add, flush = ...
+  local add, flush, listeners = ...
   local jit, util = require("jit"), require("jit.util")
-  local start, parent
-  jit.attach(function(event, trace, func, pc, from, exit)
+  local attach, start, parent, other = jit.attach
+  local function listen(...)
+    local event, trace, func, pc, from, exit = ...
     if event == "start" then
       start, parent = util.funcinfo(func, pc), exit and exit >= 0 and from or 0
     elseif event == "stop" and start then
@@ -23,7 +29,23 @@ constexpr const char* kListener = R"lua(
     elseif event == "flush" then
       flush()
     end
-  end, "trace")
+    if other then return other(...) end
+  end
+
+  local earlier = {}
+  for key, listener in pairs(listeners or {}) do earlier[key] = listener end
+  attach(listen, "trace")
+  for key, listener in pairs(earlier) do
+    if listeners[key] == listen then other = listener end
+  end
+  function jit.attach(listener, event)
+    if event == "trace" and type(listener) == "function" then
+      other = listener
+    else
+      if event == nil and listener == other then other = nil end
+      return attach(listener, event)
+    end
+  end
 )lua";
 
 enum class TraceNumber : int64_t { kNone = 0 };
@@ -93,9 +115,42 @@ int Flush(lua_State* lua) {
   return 0;
 }
 
-int Destroy(lua_State* lua) {
-  TracesIn(lua, 1).~Traces();
-  return 0;
+// Pushes a new userdata, which holds an object until Lua collects it.
+template <typename Object>
+void PushOwner(lua_State* lua, const auto& argument) {
+  new (lua_newuserdata(lua, sizeof(Object))) Object(argument);
+  lua_newtable(lua);
+  lua_pushcfunction(lua, [](lua_State* collecting) {
+    static_cast<Object*>(lua_touserdata(collecting, 1))->~Object();
+    return 0;
+  });
+  lua_setfield(lua, -2, "__gc");
+  lua_setmetatable(lua, -2);
+}
+
+// Both return false with a message on top of Lua's stack.
+bool FollowTraces(lua_State* lua, const Interpreter& interpreter) {
+  PushOwner<Traces>(lua, interpreter.root_trace_entry);
+  const int traces = lua_gettop(lua);
+  if (luaL_loadbuffer(lua, kListener, std::strlen(kListener), "=vm_profiler") != 0) return false;
+  for (const lua_CFunction function : {Add, Flush}) {
+    lua_pushvalue(lua, traces);
+    lua_pushcclosure(lua, function, 1);
+  }
+  lua_getfield(lua, LUA_REGISTRYINDEX, "_VMEVENTS");
+  return lua_pcall(lua, 3, 0, 0) == 0;
+}
+
+bool ShowFrames(lua_State* lua, const Interpreter& interpreter) {
+  Status status = CheckLayout(lua);
+  if (status.ok()) status = DescribeFrames(interpreter.code);
+  if (!status.ok()) {
+    lua_pushstring(lua, status.error().message.c_str());
+    return false;
+  }
+  PushOwner<ScopedShownState>(lua, GlobalStateOf(lua));
+  lua_setfield(lua, LUA_REGISTRYINDEX, "vm_profiler.frames");
+  return true;
 }
 
 }  // namespace
@@ -105,22 +160,11 @@ int Destroy(lua_State* lua) {
 // locates the interpreter's code. It gives Lua no result on success, or else an error message.
 extern "C" [[gnu::visibility("default")]] int luaopen_vmp_luajit(lua_State* lua) {
   using namespace vmp::luajit_adapter;
-  static const auto* const root_entry =
+  static const auto* const interpreter =
       new vmp::Result(RegisterInterpreter(vmp::Address::Of(__builtin_return_address(0))));
-  if (!root_entry->ok()) {
-    lua_pushstring(lua, root_entry->error().message.c_str());
+  if (!interpreter->ok()) {
+    lua_pushstring(lua, interpreter->error().message.c_str());
     return 1;
   }
-  new (lua_newuserdata(lua, sizeof(Traces))) Traces(root_entry->value());
-  lua_newtable(lua);
-  lua_pushcfunction(lua, Destroy);
-  lua_setfield(lua, -2, "__gc");
-  lua_setmetatable(lua, -2);
-  const int traces = lua_gettop(lua);
-  if (luaL_loadstring(lua, kListener) != 0) return 1;
-  for (const lua_CFunction function : {Add, Flush}) {
-    lua_pushvalue(lua, traces);
-    lua_pushcclosure(lua, function, 1);
-  }
-  return lua_pcall(lua, 2, 0, 0) != 0 ? 1 : 0;
+  return FollowTraces(lua, interpreter->value()) && ShowFrames(lua, interpreter->value()) ? 0 : 1;
 }
