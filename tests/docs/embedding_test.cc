@@ -12,18 +12,24 @@ std::string WithoutIndentation(const std::string& text) {
   return std::regex_replace(text, std::regex("(^|\n) +"), "$1");
 }
 
-TEST(EmbeddingGuide, EachBlockOfCodeIsPartOfTheExample) {
-  const std::string guide = ReadFile("docs/embedding.md");
-  const std::string example = WithoutIndentation(ReadFile("docs/embedding_example.cc"));
-  constexpr std::string_view kOpening = "```cpp\n";
+// Returns how many blocks of code the guide has.
+int ExpectBlocksAreInExample(const std::string& guide_path, const std::string& example_path) {
+  const std::string guide = ReadFile(guide_path);
+  const std::string example = WithoutIndentation(ReadFile(example_path));
+  const std::string opening = example_path.ends_with(".c") ? "```c\n" : "```cpp\n";
   int blocks = 0;
-  for (size_t at = guide.find(kOpening); at != std::string::npos; at = guide.find(kOpening, at)) {
-    at += kOpening.size();
+  for (size_t at = guide.find(opening); at != std::string::npos; at = guide.find(opening, at)) {
+    at += opening.size();
     EXPECT_THAT(example, testing::HasSubstr(
                              WithoutIndentation(guide.substr(at, guide.find("```", at) - at))));
     ++blocks;
   }
-  EXPECT_GE(blocks, 5);
+  return blocks;
+}
+
+TEST(EmbeddingGuide, EachBlockOfCodeIsPartOfTheExample) {
+  EXPECT_GE(ExpectBlocksAreInExample("docs/embedding.md", "docs/embedding_example.cc"), 5);
+  EXPECT_GE(ExpectBlocksAreInExample("docs/interpreters.md", "docs/interpreter_example.c"), 3);
 }
 
 TEST(EmbeddingGuide, TheExampleGetsAMixedStack) {

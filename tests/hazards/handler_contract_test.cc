@@ -72,11 +72,13 @@ struct Reach {
 };
 
 TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
-  // A VM's own handler may call the first three. The last six are what virtual calls reach.
-  const Reach reach({"vmp::Walk(", "vmp::CopyStack(", "vmp::WalkCopy(",
-                     "::HandleSignal(int, siginfo_t*", "::Acknowledge(",
-                     "RegisteredThread::OnInterrupt(", "RegisteredThread::OnUnseenTime(",
-                     "ElfImage::ReadRule(", "BufferStream::Begin(", "BufferStream::Append("});
+  // A VM's own handler may call the first three. The rest after the handler are what virtual calls
+  // reach.
+  const Reach reach(
+      {"vmp::Walk(", "vmp::CopyStack(", "vmp::WalkCopy(", "::HandleSignal(int, siginfo_t*",
+       "::Acknowledge(", "RegisteredThread::OnInterrupt(", "RegisteredThread::OnUnseenTime(",
+       "ElfImage::ReadRule(", "BufferStream::Begin(", "BufferStream::Append(", "ChainMerger::",
+       "ChainCopier::", "LocalChainMemory::", "PlaceCache::BeginIfNew(", "PlaceCache::End("});
   const Names allowed = {
       // Safe by POSIX.
       "clock_gettime", "fcntl", "memcmp", "memcpy", "memmove", "memset", "pthread_self", "sem_post",
@@ -87,9 +89,11 @@ TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
       "_Unwind_Resume"};
   EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
   EXPECT_THAT(reach.indirect_callers,
-              testing::Each(testing::AnyOf(testing::HasSubstr("InterruptedThread::"),
-                                           testing::HasSubstr("Registry::ReadRule("),
-                                           testing::HasSubstr("StackCopier::"))));
+              testing::Each(testing::AnyOf(
+                  testing::HasSubstr("InterruptedThread::"),
+                  testing::HasSubstr("Registry::ReadRule("), testing::HasSubstr("StackCopier::"),
+                  testing::HasSubstr("ChainCopier::"), testing::HasSubstr("ChainReader::"),
+                  testing::HasSubstr("ChainEvaluator::"), testing::HasSubstr("ReadChain("))));
   EXPECT_THAT(reach.visited, testing::Contains(testing::StartsWith("vmp::internal::BeginWalk(")));
 }
 

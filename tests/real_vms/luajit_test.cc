@@ -23,10 +23,12 @@ TEST_F(LuaJit, TracesAreNamedByFileAndLineAndLeadToTheStart) {
   EXPECT_EQ(result.out, "done\n");
   EXPECT_GE(ShareAfter("Complete stacks:", result.err, 1000), 0.99);
   EXPECT_EQ(
-      Run(R"(grep -E '^_start;.*;main;.*;lua_pcall;mixed.lua:5 \[optimized\]' p.folded)").status,
+      Run(R"(grep -E '^_start;.*;main;.*;lua_pcall;main chunk \[interpreted\];spill \[interpreted\];mixed.lua:5 \[optimized\]' p.folded)")
+          .status,
       0);
   EXPECT_EQ(
-      Run(R"(grep -E '^_start;.*;main;.*;lua_pcall;LuaJIT interpreter \[stub\] ' p.folded)").status,
+      Run(R"(grep -E '^_start;.*;main;.*;lua_pcall;main chunk \[interpreted\];interpreted \[interpreted\];LuaJIT interpreter \[stub\] ' p.folded)")
+          .status,
       0);
 }
 

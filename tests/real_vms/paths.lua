@@ -93,7 +93,7 @@ for i = 1, 30 do
 end
 run(plans, os.clock() + tonumber(arg[1]))
 for path in pairs(seen) do
-  path = path:gsub("FILE", arg[0])
+  path = path:gsub("FILE", debug.getinfo(1, "S").short_src)
   print(path)
   print(path .. ";note")
 end

@@ -28,6 +28,14 @@ need_for_aarch64() { source tools/dev/test.sh; }
 
 need_for_bazel_consumer() { need_test_tools; }
 
+need_for_interpreters() {
+  need_test_tools
+  need_packages lua-dkjson lua-markdown lua-penlight
+  need_conda_program conda-python3.12 python=3.12 python3.12
+  need_conda_program conda-python3.14 python=3.14 python3.14
+  need_conda_program py-spy py-spy py-spy
+}
+
 need_for_libraries() { need_packages libllvm14 libpython3.11 libssl3 libsqlite3-0; }
 
 # CPython's own tests. conda-forge's Python leaves them out, so they come from the next Debian

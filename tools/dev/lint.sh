@@ -88,6 +88,7 @@ run_lint() {
   cxx_files | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
   bazel_files | xargs "${buildifier:?}" -mode=check -lint=warn || failed+=(buildifier)
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
+  files_matching '*.py' | xargs ruff check --quiet --no-cache || failed+=(ruff)
   lint_javascript || failed+=(eslint/tsc)
   lint_layers || failed+=("order of the layers")
   lint_any_process || failed+=("use of this process")

@@ -166,6 +166,7 @@ need_lint_tools() {
   [[ $(uname -m) != aarch64 ]] || other_cpu=x86-64
   need_packages clang-format-19 "g++-$other_cpu-linux-gnu" git libcapstone-dev libzydis-dev shellcheck
   need_clang_tidy
+  need_conda_program ruff ruff=0.16 ruff
   need_node
   need_vms
   if ! buildifier=$(command -v buildifier); then

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "codemap/cpu.h"
+#include "vm_profiler/chain/failure_notes.h"
 #include "vm_profiler/chain/tokens.h"
 
 namespace vmp::internal {
@@ -13,23 +14,26 @@ namespace {
 using enum ChainOp;
 
 struct Field {
-  std::string_view name;
   std::string FrameChain::* source;
   bool is_required = false;
 };
 // In the order of ChainField.
 constexpr std::array<Field, kChainFieldCount> kFields = {{
-    {"head", &FrameChain::head, true},
-    {"next", &FrameChain::next, true},
-    {"function", &FrameChain::function, true},
-    {"position", &FrameChain::position},
-    {"stack_address", &FrameChain::stack_address, true},
-    {"name", &FrameChain::name, true},
-    {"file", &FrameChain::file},
-    {"first_line", &FrameChain::first_line},
-    {"line", &FrameChain::line},
-    {"identity", &FrameChain::identity},
+    {&FrameChain::head, true},
+    {&FrameChain::next, true},
+    {&FrameChain::function, true},
+    {&FrameChain::position},
+    {&FrameChain::stack_address, true},
+    {&FrameChain::name, true},
+    {&FrameChain::file},
+    {&FrameChain::first_line},
+    {&FrameChain::line},
+    {&FrameChain::identity},
 }};
+
+std::string NameOf(const Field& field) {
+  return std::string(kChainFieldNames[static_cast<size_t>(&field - kFields.data())]);
+}
 
 struct BinaryOperator {
   std::string_view token;
@@ -154,7 +158,7 @@ class Compiler {
     field_ = &field;
     tokens_ = ChainTokens(chain_.*field.source);
     if (tokens_.next().empty()) {
-      if (field.is_required) error_ = "the frame chain has no `" + std::string(field.name) + '`';
+      if (field.is_required) error_ = "the frame chain has no `" + NameOf(field) + '`';
       return 0;
     }
     const Label start = size_;
@@ -405,7 +409,7 @@ class Compiler {
   std::string AtNextToken(const std::string& problem) const {
     if (error_) return {};
     const std::string_view before((chain_.*field_->source).data(), tokens_.next().data());
-    return "in the frame chain's `" + std::string(field_->name) + "`, at " +
+    return "in the frame chain's `" + NameOf(*field_) + "`, at " +
            std::to_string(std::ranges::count(before, '\n') + 1) + ':' +
            std::to_string(before.size() - before.rfind('\n')) + ": " + problem;
   }

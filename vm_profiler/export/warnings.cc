@@ -39,13 +39,26 @@ bool HasUnregisteredBytecode(const Profile& profile) {
   });
 }
 
+// A sample now and then finds a frame half built, and that is nothing to mend.
+bool HasManyBrokenChains(const Profile& profile) {
+  size_t all = 0;
+  size_t broken = 0;
+  for (const Profile::Thread& thread : profile.threads) {
+    all += thread.samples.size();
+    broken += static_cast<size_t>(
+        std::ranges::count(thread.samples, WalkEnd::kBadChain, &Profile::Sample::end));
+  }
+  return broken > 1 + all / 100;
+}
+
 }  // namespace
 
 std::string WarningLines(const Profile& profile) {
   std::vector<std::string> warnings(profile.warnings.begin(), profile.warnings.end());
-  for (const WalkEnd end : {WalkEnd::kBadRecord, WalkEnd::kWrongTier, WalkEnd::kBadChain}) {
+  for (const WalkEnd end : {WalkEnd::kBadRecord, WalkEnd::kWrongTier}) {
     if (HasNote(profile, ToString(end))) warnings.emplace_back(AdviceFor(end));
   }
+  if (HasManyBrokenChains(profile)) warnings.emplace_back(AdviceFor(WalkEnd::kBadChain));
   if (HasUnregisteredBytecode(profile)) {
     warnings.emplace_back(
         "some interpreted frames are [unknown]. Add their bytecode to the code map, with the "

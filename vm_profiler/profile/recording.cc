@@ -1,8 +1,18 @@
 #include "vm_profiler/profile/recording.h"
 
-#include "vm_profiler/chain/place.h"
+#include "vm_profiler/chain/failure_notes.h"
 
 namespace vmp::internal {
+namespace {
+
+// A later sample describes such a place again, so its note must not be kept for that one.
+bool IsLostName(const SampledFrame& frame, const std::vector<FrameIndex>& added,
+                const Profile& profile) {
+  return IsPlaceId(frame.region) &&
+         profile[profile[added[0]].function].kind == Profile::Function::Kind::kNote;
+}
+
+}  // namespace
 
 StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end) {
   if (std::exchange(last_end_, end) != end) last_walk_.clear();
@@ -14,12 +24,16 @@ StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end)
 
   StackIndex stack = shared > 0 ? last_walk_.back().second : StackIndex::kNone;
   if (shared == 0 && end != WalkEnd::kRoot) stack = AddStack(stack, AddNote(ToString(end)));
+  bool has_lost_name = false;
   for (size_t i = frames.size() - shared; i-- > 0;) {
-    stack = AddStack(stack, FramesAt(frames[i]));
+    const std::vector<FrameIndex>& added = FramesAt(frames[i]);
+    stack = AddStack(stack, added);
     if (frames[i].link == Frame::Link::kGap) stack = AddStack(stack, AddNote("gap"));
     if (frames[i].link == Frame::Link::kGuessed) stack = AddStack(stack, AddNote("guessed"));
     last_walk_.emplace_back(frames[i], stack);
+    has_lost_name |= IsLostName(frames[i], added, profile());
   }
+  if (has_lost_name) last_walk_.clear();
   return stack;
 }
 
@@ -57,7 +71,7 @@ std::optional<LocationDescription> Recording::Describe(const SampledFrame& frame
 
 const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
   std::vector<FrameIndex>& frames = frames_at_[{frame.region, frame.offset, frame.provenance}];
-  if (!frames.empty()) return frames;
+  if (!frames.empty() && !IsLostName(frame, frames, profile())) return frames;
   if (const auto* place = places_ != nullptr ? places_->Find(frame.region) : nullptr) {
     frames = {AddNamelessFrame(frame, *place)};
   } else if (const std::shared_ptr<const Image> image = modules_->Find(frame.region)) {
@@ -69,6 +83,9 @@ const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
     frames = {AddFrame({.function = function,
                         .address = image->FileAddress(frame.offset),
                         .provenance = frame.provenance})};
+  } else if (const std::string_view expression = FailedExpression(frame.region);
+             !expression.empty()) {
+    frames = {AddNote(std::string(expression) + " failed")};
   } else if (const auto description = Describe(frame)) {
     frames = AddFrames(description->frames, description->tier, frame.provenance);
   } else {

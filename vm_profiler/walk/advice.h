@@ -18,8 +18,8 @@ constexpr std::string_view AdviceFor(WalkEnd end) {
            "bytecode with Tier::kInterpreted, or in C with VMP_INTERPRETED";
   }
   if (end == WalkEnd::kBadChain) {
-    return "some stacks lack script frames, because the VM's chain of frames could not be read. A "
-           "few are to be expected, where a sample found a frame half built";
+    return "many stacks lack script frames, because the VM's frame chain could not be read. In "
+           "each, the note after [broken frame chain] names the expression that failed";
   }
   return {};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vm_profiler/chain/failure_notes.h"
 #include "vm_profiler/chain/own_chains.h"
 #include "vm_profiler/walk/frame_writer.h"
 
@@ -17,6 +18,7 @@ uint32_t Distance(StackMark low, StackMark high) { return Raw(high) - Raw(low); 
 
 void ChainMerger::Add(const ChainedFrame& frame) {
   if (is_chain_over_) return;
+  if (!FailedExpression(frame.place).empty()) return Break(frame.place);
   if (frame.place != RegionId::kNone) Wait(frame);
   if (frame.stack_address != Address() && (waiting_count_ > 0 || has_overflowed_))
     PlaceWaitingFrames(MarkOf(frame.stack_address));
@@ -26,7 +28,7 @@ void ChainMerger::Wait(const ChainedFrame& frame) {
   size_t& count = walk_.frame_count;
   // Machine frames that fill the buffer give up their older half, or no script frame would show.
   if (const size_t older = (count - search_from_) / 2;
-      count + waiting_count_ == frames_.size() && older > frames_.size() / 8) {
+      count + waiting_count_ == frames_.size() && older > frames_.size() / 4) {
     std::ranges::copy(frames_.subspan(count), &frames_[count - older]);
     count -= older;
     Spoil(WalkEnd::kTooDeep);
@@ -42,6 +44,8 @@ size_t ChainMerger::NextMachineFrame(size_t from) const {
 }
 
 void ChainMerger::PlaceWaitingFrames(StackMark mark) {
+  if (std::exchange(last_mark_, mark) == mark)
+    return InsertWaitingFramesAt(search_from_, Frame::Link::kExact);
   const size_t count = walk_.frame_count;
   size_t at = NextMachineFrame(search_from_);
   for (size_t caller = 0; (caller = NextMachineFrame(at + 1)) < count; at = caller) {
@@ -59,7 +63,9 @@ void ChainMerger::PlaceWaitingFrames(StackMark mark) {
                               (at == count || Distance(frames_[at].stack_mark, mark) <= INT32_MAX);
   if (is_beyond_walk && walk_.end != WalkEnd::kTooDeep)
     return InsertWaitingFramesAt(count, Frame::Link::kGap);
-  if (!is_beyond_walk) Spoil(WalkEnd::kBadChain);
+  if (!is_beyond_walk) return Break(NoteOfFailure(ChainField::kStackAddress));
+  // Nothing says where the last machine frame ends, so it may be the one that runs these.
+  if (at > 0) walk_.frame_count = at;
   is_chain_over_ = true;
 }
 
@@ -86,9 +92,16 @@ void ChainMerger::EndChain(ChainEnd end) {
     InsertWaitingFramesAt(after_last, Frame::Link::kGap);
     if (end == ChainEnd::kCopyEnded) walk_.end = WalkEnd::kCopyEnded;
   } else if (end != ChainEnd::kWhole || waiting_count_ > 0 || has_overflowed_) {
-    Spoil(WalkEnd::kBadChain);
+    Break(NoteOfFailure(ChainField::kStackAddress));
   }
   *this = ChainMerger(frames_, walk_);
+}
+
+void ChainMerger::Break(RegionId note) {
+  Spoil(WalkEnd::kBadChain);
+  is_chain_over_ = true;
+  if (walk_.frame_count < frames_.size())
+    frames_[walk_.frame_count++] = {{note}, Address(), Frame::Kind::kInterpreted};
 }
 
 // A walk that has failed keeps its own reason, unless the frames that show it are cut off.

@@ -105,12 +105,15 @@ WalkResult MergeCopiedChains(const StackCopy& copy, std::span<Frame> frames,
                              const WalkResult& walk) {
   if (walk.end == WalkEnd::kNotWalkable) return walk;
   ChainMerger merger(frames, walk);
-  ForEachSegment(copy, [&merger](Address kind, std::span<const uint8_t> bytes) {
+  bool is_in_chain = false;
+  ForEachSegment(copy, [&](Address kind, std::span<const uint8_t> bytes) {
+    is_in_chain = kind != kEndSegment;
     if (kind == kEndSegment) merger.EndChain(ValueIn<ChainEnd>(bytes));
     if (kind != kFrameSegment) return;
     const auto frame = ValueIn<ChainedFrame>(bytes);
     if (frame.place == RegionId::kNone || IsPlaceId(frame.place)) merger.Add(frame);
   });
+  if (is_in_chain) merger.EndChain(ChainEnd::kCopyEnded);
   return merger.result();
 }
 

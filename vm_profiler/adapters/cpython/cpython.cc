@@ -57,13 +57,13 @@ std::string NewestFrameByCFrames(const std::string& is_entry) {
     cframe ? [cframe + CFRAME_FRAME] : 0)";
 }
 
-// 3.14 tags the pointer's low bits. The one code object whose file is its name is a shim that
-// tracebacks leave out too: it checks what an inlined __init__ returns.
+// 3.14 tags the pointer's low bits. From 3.13, a shim checks what an inlined __init__ returns. It
+// has its name for a file and no line, and tracebacks leave it out too.
 constexpr const char* kCodeOfFrame = R"(
   if (u8[frame + FRAME_OWNER] < OWNED_BY_C) {
     code = [frame + FRAME_CODE] & ~3;
     require([[code + OBJECT_TYPE] + TYPE_BASIC_SIZE] == CODE_BYTECODE);
-    [code + CODE_FILE] != [code + CODE_NAME] ? code : 0
+    i32[code + CODE_FIRST_LINE] || [code + CODE_FILE] != [code + CODE_NAME] ? code : 0
   })";
 
 // Gives the text of a str, which has one, two or four bytes for each character.

@@ -125,7 +125,8 @@ std::string NewestFrame() {
 }
 
 // Finds the frame's function and its caller. A vararg function has two frames, and the link that
-// matters is in the lower. The newest frame may be half gone, but the others must be in order.
+// matters is in the lower. The newest frame may be half gone, but the others must be in order. A C
+// function that C has called has no name in Lua, and is left to its native frame.
 std::string FunctionAndCaller() {
   return R"(
     caller = 0;
@@ -145,7 +146,8 @@ std::string FunctionAndCaller() {
          IsInCode("caller_ip") + R"() { require(link & 3); caller_ip = 0 }
 
       if ()" +
-         HasFunction("frame") + ") { " + CodeOf("frame") + R"( ? code : value }
+         HasFunction("frame") + ") { " + CodeOf("frame") +
+         R"( ? code : caller_ip || u8[value + BUILTIN_NUMBER] > 1 ? value : 0 }
       else { require(is_newest || ([frame - 16] & POINTER_MASK) == thread); 0 }
     })";
 }
@@ -188,7 +190,8 @@ Status DescribeFrames(AddressRange interpreter) {
       .head = NewestFrame(),
       .next = Caller(),
       .function = FunctionAndCaller(),
-      .position = IsInCode("ip") + " ? (ip - code) / 4 : 0",
+      // A function's name depends on where it was called from.
+      .position = "index = " + IsInCode("ip") + " ? (ip - code) / 4 : 0; index + caller_ip * ODD",
       // A trace takes over the interpreter's machine frame. The Lua frames go in the frame that
       // called that, so that they are in the same place whichever is running.
       .stack_address = "cframe ? cframe + CFRAME_SIZE : 0",

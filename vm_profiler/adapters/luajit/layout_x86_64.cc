@@ -96,6 +96,7 @@ std::vector<FrameChain::Constant> LayoutConstants() {
           {"UPVALUE_NAMES", in_prototype(kPrototype + 88)},
           {"LOCAL_NAMES", in_prototype(kPrototype + 96)},
           {"STRING_ID", 12},
+          {"STRING_LENGTH", 20},
           {"STRING_DATA", kStringData},
           {"FUNCTION_TAG", kFunctionTag},
           {"POINTER_MASK", (uint64_t{1} << 47) - 1}};

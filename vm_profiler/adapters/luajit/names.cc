@@ -121,12 +121,21 @@ constexpr const char* kFindSource = R"(
   }
 )";
 
-// A chunk that was loaded from a string has its whole source for a name.
-constexpr const char* kFile = R"chain(
-  if (!code) { text("[C]") }
-  else if (u8[at = [code + CHUNK_NAME] + STRING_DATA] == 64 || u8[at] == 61) { text(at + 1) }  // @ or =
-  else { text("(string)") }
-)chain";
+// A chunk's name is @ and a file, = and any text, or else the whole of its source. A traceback
+// shortens a long file to its end.
+std::string File(bool is_shortened) {
+  return std::string(R"chain(
+    at = code ? [code + CHUNK_NAME] + STRING_DATA : 0;
+    if (!at) { text("[C]") }
+    else if (u8[at] != 64 && u8[at] != 61) { text("(string)") })chain") +
+         (is_shortened ? R"(
+    else if (u8[at] == 64 && (count = u32[at - STRING_DATA + STRING_LENGTH]) > 60) {
+      text("...");
+      text(at + count - 56)
+    })"
+                       : "") +
+         "else { text(at + 1) }";
+}
 
 std::string Name() {
   return R"(
@@ -143,28 +152,28 @@ std::string Name() {
     else if (!code) { text("builtin#"); decimal(u8[function + BUILTIN_NUMBER]) }
     else if (!i32[code + FIRST_LINE] && i32[code + LINE_COUNT]) { text("main chunk") }
     else { text("function <");)" +
-         kFile + R"( text(":"); decimal(i32[code + FIRST_LINE]); text(">") })";
+         File(/*is_shortened=*/true) +
+         R"( text(":"); decimal(i32[code + FIRST_LINE]); text(">") })";
 }
 
 // The table has no entry for the function's header, and its width depends on the number of lines.
 constexpr const char* kLine = R"(
-  if (code && position && (at = [code + LINE_TABLE])) {
-    count = position - 2;
+  if (code && index && (at = [code + LINE_TABLE])) {
+    count = index - 2;
     value = i32[code + LINE_COUNT];
     i32[code + FIRST_LINE] + (count < 0 ? 0 : value < 256 ? u8[at + count]
                               : value < 65536 ? u16[at + 2 * count] : u32[at + 4 * count])
   })";
 
-// Finding a name is too slow to do at every sample. So this goes by the call, and by the shape of
-// the two functions. No two strings that are alive at once have the same id.
+// Finding a name is too slow to do at every sample. So this goes by the shape of the two
+// functions. No two strings that are alive at once have the same id.
 std::string Identity() {
   const auto shape = [](const std::string& code) {
     return "if (" + code + ") { value = (((value ^ u32[[" + code +
            " + CHUNK_NAME] + STRING_ID]) * ODD ^ [" + code + " + FIRST_LINE]) * ODD ^ [" + code +
            " + INSTRUCTION_COUNT - 4]) * ODD ^ [" + code + " + LOCAL_NAMES] }";
   };
-  return "value = caller_ip * ODD;" + shape("code") + "if (caller_ip) {" + shape("caller_code") +
-         "} value";
+  return "value = 0;" + shape("code") + "if (caller_ip) {" + shape("caller_code") + "} value";
 }
 
 }  // namespace
@@ -186,7 +195,7 @@ void AddNamesAndLines(FrameChain& chain) {
                           {"OP_ITERN", 70},
                           {"ODD", 0x9e3779b97f4a7c15}});
   chain.name = Name();
-  chain.file = kFile;
+  chain.file = File(/*is_shortened=*/false);
   chain.first_line = "code ? i32[code + FIRST_LINE] : 0";
   chain.line = kLine;
   chain.identity = Identity();

@@ -173,12 +173,12 @@ void SampledThread::TakeSample(const void* ucontext, SampleEvent::Kind kind, nan
   const std::optional<size_t> size =
       TrySendSample(thread_->id, next_sample_,
                     {ContextFromSignal(ucontext), stacks, thread_->thread_pointer, labels});
-  if (!size) {
+  if (size) {
+    next_sample_ = {};
+  } else {
     ++next_sample_.lost.lost_to_full_buffer;
     next_sample_.lost_weight += weight;
-    return;
   }
-  next_sample_ = {};
 
   // Leave the thread as much time as the sample took, or a deep stack at a high rate would stop it.
   // A copy can seem slow just because the thread was preempted, so the cost is capped by size.
@@ -187,7 +187,7 @@ void SampledThread::TakeSample(const void* ucontext, SampleEvent::Kind kind, nan
   if (end - start <= Period() / 2) return;
   const nanoseconds cost =
       std::min(end - start, has_chains ? Read(CLOCK_THREAD_CPUTIME_ID) - cpu_time_at_start
-                                       : nanoseconds(*size / 2));
+                                       : nanoseconds(size.value_or(0) / 2));
   if (cost > Period() / 2) rest_until_ = end + cost;
 }
 

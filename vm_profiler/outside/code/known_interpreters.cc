@@ -48,6 +48,7 @@ void KnownInterpreters::Refresh(RemoteChains& chains,
   const Result<FrameChain> chain = cpython_adapter::DescribeFrames(process);
   // The loader may not have mapped all of the data yet, or the process may be gone.
   is_settled_ = chain.ok() || chain.error().code != ErrorCode::kSystem;
+  chains.set_has_unread_chain(!is_settled_);
   if (!is_settled_) return seen_.reset();
   if (!chain.ok()) return complain(chain.error().message);
   const auto program = CompileChain(chain.value());

@@ -26,6 +26,7 @@ ProcessCode::ProcessCode(ProcessId id, MappedFiles& files, Complain complain)
 
 void ProcessCode::InheritFrom(const ProcessCode& parent, nanoseconds forked_at) {
   target_.InheritMappings(parent.target_);
+  chains_.InheritFrom(parent.chains_);
   announced_.InheritFrom(parent.announced_);
   library_announces_ = parent.library_announces_;
   listed_.InheritFrom(parent.listed_, forked_at);

@@ -48,6 +48,10 @@ void RemoteChains::Add(const ChainProgram& program) {
     programs_.push_back(std::make_unique<ChainProgram>(program));
 }
 
+void RemoteChains::InheritFrom(const RemoteChains& parent) {
+  for (const auto& program : parent.programs_) Add(*program);
+}
+
 void RemoteChains::AddPublishedAt(Address published_chains) {
   using Slot = PublishedChains::Slot;
   for (size_t offset = 0; offset < sizeof(PublishedChains); offset += sizeof(Slot)) {
@@ -67,6 +71,7 @@ WalkResult RemoteChains::Merge(const Registers& registers, Address thread_pointe
   ChainMerger merger(frames, walk);
   for (const auto& program : programs_)
     ReadChain(*program, {registers, thread_pointer, memory}, *this, merger);
+  if (has_unread_chain_ && programs_.empty()) merger.EndChain(ChainEnd::kBroken);
   return merger.result();
 }
 

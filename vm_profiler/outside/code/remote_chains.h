@@ -19,7 +19,11 @@ class RemoteChains final : public PlaceStore {
   // Both ignore a chain that is known already.
   void Add(const ChainProgram& program);
   void AddPublishedAt(Address published_chains);
-  bool empty() const { return programs_.empty(); }
+  // For the child of a fork, which may be gone before its own memory can be read.
+  void InheritFrom(const RemoteChains& parent);
+  // Says that the process has a chain which is not known yet, and may never be.
+  void set_has_unread_chain(bool has_one) { has_unread_chain_ = has_one; }
+  bool empty() const { return programs_.empty() && !has_unread_chain_; }
 
   // Merges the chains of a thread that is not running into a walk of it.
   WalkResult Merge(const Registers& registers, Address thread_pointer, std::span<Frame> frames,
@@ -39,6 +43,7 @@ class RemoteChains final : public PlaceStore {
 
   const MemoryReader& process_;
   std::vector<std::unique_ptr<ChainProgram>> programs_;
+  bool has_unread_chain_ = false;
   Places recent_;
   Places older_;
   std::chrono::nanoseconds next_ageing_at_{};

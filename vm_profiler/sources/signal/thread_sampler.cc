@@ -54,21 +54,26 @@ size_t ThreadSampler::WalkAndPush(const Context& context, SampleFacts facts) {
       BeginWalk(code, context, stacks_, frames_, AtNewCode::kSuspend, room_);
   const auto buffer = std::span(*copy_buffer_).first(ring.room_for_copy());
   const Address stopped_at = room_.rest.state.frame.pc();
-  if (is_suspended && own_chains::Exist()) {
+  const size_t machine_frame_count = walk.frame_count;
+  if (!is_suspended) {
+    walk = MergeOwnChains(context.registers, stacks_, frames_, walk);
+  } else if (own_chains::Exist()) {
     RewindToLeaf(context, stacks_, room_.rest);
     walk.frame_count = 0;
   }
   // A fiber's copy has no records, and so would lack a chain's frames without showing it.
-  const bool is_on_fiber = room_.rest.state.IsOnUndeclaredFiber() && !own_chains::Exist() &&
+  const bool is_on_fiber = room_.rest.state.IsOnUndeclaredFiber() &&
+                           walk.frame_count == machine_frame_count &&
                            CopyUndeclaredStack(context.registers.sp(), buffer, copy_);
   if (is_on_fiber) walk.frame_count = 0;
   const bool has_copy =
       is_on_fiber || (is_suspended && CopyRestOfStack(room_.rest.state, stacks_, buffer, copy_));
   // A part of the stack would give a part of the walk. So a stack that is too deep to copy is
   // walked here after all, which reads pending rules the slow way.
-  if (is_suspended && !has_copy)
+  if (is_suspended && !has_copy) {
     walk = BeginWalk(code, context, stacks_, frames_, AtNewCode::kGoOn, room_).result;
-  if (!has_copy) walk = MergeOwnChains(context.registers, stacks_, frames_, walk);
+    walk = MergeOwnChains(context.registers, stacks_, frames_, walk);
+  }
 
   const bool is_in_no_region = has_copy && !room_.rest.is_at_pending_rule && !code.Find(stopped_at);
   if (is_in_no_region)
