@@ -3,6 +3,7 @@
 
 #include <map>
 #include <regex>
+#include <span>
 #include <sstream>
 
 #include "tests/real_vms/true_paths.h"

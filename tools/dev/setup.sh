@@ -131,7 +131,7 @@ need_vms() {
 # against the package, and real programs and allocators to profile.
 need_test_tools() {
   need_packages chromium clang-19 cmake git golang-go heaptrack libjavascriptcoregtk-4.0-bin \
-    libjemalloc2 libtcmalloc-minimal4 linux-perf lld-19 llvm-14-runtime make php-cli php-opcache \
+    libjemalloc2 libtcmalloc-minimal4 linux-perf lld-19 llvm-14-runtime make php-cli \
     pkgconf python3 xz-utils
   need_node
   need_vms

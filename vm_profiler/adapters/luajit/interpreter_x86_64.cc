@@ -29,6 +29,16 @@ size_t Find(Bytes code, std::initializer_list<uint8_t> pattern, size_t from = 0)
                              code.begin());
 }
 
+// The subroutine that lets built-ins run the collector pops its own return address before it calls
+// that. A walk does not believe in a caller that takes no stack, so there the subroutine counts as
+// part of the interpreter. A caller's rule is that of its call's last byte.
+bool IsCallFromEmptyFrame(Bytes code, size_t offset, const UnwindRule& rule) {
+  constexpr uint8_t kCall = 0xe8;
+  constexpr size_t kOperandSize = 4;
+  return rule.cfa == Cfa::At(Register::kRsp, 0) && offset >= kOperandSize &&
+         code[offset - kOperandSize] == kCall;
+}
+
 // The exit handler runs beneath a trace's spill slots, of which there may be any number. It has the
 // lua_State in rbp, and the interpreter's frame holds that in its third word, so this searches up.
 Cfa SearchForFrame(UnwindTableBuilder& builder) {
@@ -64,10 +74,15 @@ Result<Interpreter> RegisterInterpreter(Address inside) {
   const size_t has_state = Find(code, {0x48, 0x89, 0xe6}, exit_handler);  // mov rsi, rsp
   const size_t trace_exit =
       Find(code, {0x48, 0x8d, 0x4c, 0x24, kTraceSaveArea}, has_state);  // lea rcx, [rsp + 16]
-  if (trace_exit == code.size()) return unknown;
+  // The jump into a trace is not a dispatch, though the handler that follows it would suggest so.
+  const std::initializer_list<uint8_t> enter_trace = {
+      0x4c, 0x89, 0x6c, 0x24, 8, 0xff, 0xe0};  // mov [rsp + 8], r13; jmp rax
+  const size_t next_handler = Find(code, enter_trace) + enter_trace.size();
+  if (trace_exit == code.size() || next_handler >= code.size()) return unknown;
   const Result<InferredRules> inferred =
       InferRules(code, range.start,
                  {.entries = {{static_cast<CodeOffset>(inside - range.start), *body},
+                              {static_cast<CodeOffset>(next_handler), *body},
                               {static_cast<CodeOffset>(trace_exit), in_trace}}});
   if (!inferred.ok()) return inferred.error();
 
@@ -82,6 +97,7 @@ Result<Interpreter> RegisterInterpreter(Address inside) {
   in_exit.cfa = SearchForFrame(builder);
   for (uint32_t offset = 0; offset < code.size(); ++offset) {
     UnwindRule rule = inferred->rules.RuleAt(CodeOffset{offset}).value_or(unsure);
+    if (IsCallFromEmptyFrame(code, offset, rule)) rule = *body;
     if (exit_handler <= offset && offset < trace_exit)
       rule = offset >= has_state ? in_exit : unsure;
     builder.Add(CodeOffset{offset}, rule);
