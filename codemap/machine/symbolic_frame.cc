@@ -127,6 +127,13 @@ bool SymbolicFrame::Execute(const Instruction& in, Value new_anchor) {
 }
 
 void SymbolicFrame::ExecuteMove(const Instruction& in) {
+  // Frameless code that has grown its stack, and reads an array which begins with its return
+  // address, is moving that down with its arguments. Some turn of its loop overwrites the old slot.
+  if (tracking_ != Tracking::kStackAddresses && in.from.kind == Operand::Kind::kIndexedMemory &&
+      sp().is_anchored() && !has_frame_pointer_) {
+    const Value array = (*this)[in.from.reg].Plus(in.from.offset);
+    if (Load(array) == Value::ReturnAddress()) DropSlots(array, kWordSize);
+  }
   if (in.loads()) {
     ExecuteLoad(in, AddressOf(in.from));
   } else if (in.to.is_memory()) {
@@ -231,7 +238,10 @@ bool SymbolicFrame::IsWorthARegister(Register reg, Value value) const {
 bool SymbolicFrame::IsWorthASlot(Value address, Value value) const {
   if (!value.is_known()) return false;
   if (tracking_ == Tracking::kStackAddresses) return address.is_stack_address();
-  if (value.is_needed_by_caller()) return slots_.size() < kSlotLimit;
+  // Code that has realigned its stack may keep its only way back in such a slot.
+  const bool is_link_to_origin =
+      tracking_ == Tracking::kEverything && address.is_anchored() && value.is_from_origin();
+  if (value.is_needed_by_caller() || is_link_to_origin) return slots_.size() < kSlotLimit;
   // Other values must leave room for all the callee-saved registers.
   const bool is_frame_pointer = has_frame_pointer_ && value == (*this)[kFramePointer];
   return (tracking_ == Tracking::kEverything || is_frame_pointer) &&

@@ -41,6 +41,19 @@ CODE(realigned_as_gcc_does, R"(
 CODE(realigned_with_no_frame_pointer, R"(
   mov rax, rsp; sub rsp, 8; and rsp, -32; mov [rsp], rax; call rsi; mov rsp, [rsp]; ret)");
 
+// As V8's entries to its deoptimizer do.
+CODE(realigned_after_saving_every_register, R"(
+  push rax; push rcx; push rdx; push rbx; push rbp; push rsi; push rdi; push r8; push r9; push r10
+  push r11; push r12
+  mov r10, rsp; sub rsp, 8; and rsp, -16; mov [rsp], r10; call rsi; mov rsp, [rsp]
+  add rsp, 96; ret)");
+
+// As V8 does to pad a call's arguments. The second turn overwrites the return address's old slot.
+CODE(copies_its_return_address_in_a_loop, R"(
+  mov r8, rsp; sub rsp, rdi; xor ecx, ecx
+1: mov rax, [r8 + rcx * 8]; mov [rsp + rcx * 8], rax; inc rcx; cmp rcx, rsi; jl 1b
+  jmp rdx)");
+
 CODE(return_address_on_the_move, R"(
   push rdi; call 1f; push rdi; call 2f; push rdi; push rdi; call 3f; ret
 1: pop rcx; pop rax; jmp rcx
@@ -136,6 +149,18 @@ TEST(Infer, FramesOfAnySizeOrAlignment) {
   for (const Bytes code : {BYTES(frame_of_any_size), BYTES(realigned_as_gcc_does),
                            BYTES(realigned_with_no_frame_pointer)})
     EXPECT_THAT(Step(code), IsExact());
+}
+
+TEST(Infer, ASavedStackPointerIsKeptAmongManySavedRegisters) {
+  EXPECT_THAT(Step(BYTES(realigned_after_saving_every_register)), IsExact());
+}
+
+TEST(Infer, ALoopThatMovesTheReturnAddressHasNoRule) {
+  constexpr CodeOffset kBeforeLoop{6};
+  constexpr CodeOffset kAfterStore{16};
+  const UnwindTable rules = Infer(BYTES(copies_its_return_address_in_a_loop)).rules;
+  EXPECT_TRUE(rules.RuleAt(kBeforeLoop));
+  EXPECT_FALSE(rules.RuleAt(kAfterStore));
 }
 
 TEST(Infer, AReturnAddressThatIsPoppedOrCopied) {
