@@ -62,7 +62,8 @@ CodeName ParseCodeName(std::string_view logged, bool is_wasm) {
   if (text.starts_with("o+") || text.starts_with("o*")) text.remove_prefix(1);
   CodeName name{
       .tier = text.starts_with('*') || text.starts_with('+') ? Tier::kOptimized : Tier::kBaseline,
-      .is_javascript = true};
+      .is_javascript = true,
+      .is_compiled_javascript = text.find_first_of("^+*") == 0};
   if (text.find_first_of("~^+*") == 0) text.remove_prefix(text.substr(1).starts_with('\'') ? 2 : 1);
   if (TakeLastNumber(text, ':')) name.function.line = TakeLastNumber(text, ':').value_or(0);
   const size_t space = FindSpaceBeforeFile(text);

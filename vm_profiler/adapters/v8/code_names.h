@@ -10,6 +10,8 @@ struct CodeName {
   SourceFunction function;
   Tier tier = Tier::kStub;
   bool is_javascript = false;
+  // False for bytecode, and for a function's own copy of the interpreter, which a flag asks for.
+  bool is_compiled_javascript = false;
 };
 
 // Parses the name that V8 logs for a piece of code, such as "JS:*fib /app.js:3:13",

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "codemap/code_map.h"
 #include "vm_profiler/adapters/v8/code_names.h"
@@ -10,6 +11,15 @@ namespace vmp::v8_adapter {
 
 // The code must be readable.
 UnwindTable RulesFor(AddressRange code, const CodeName& name);
+
+// Whether this is the built-in whose frame is that of each interpreted function.
+bool IsInterpreter(const CodeName& name);
+
+// The bytes in or beside a built-in that need a name or a rule of their own.
+std::vector<Region> OverridesFor(AddressRange builtin, const CodeName& name);
+
+// Returns the table that ReadBaselineCode needs, or an empty one.
+std::vector<uint8_t> FindBytecodeSizes(AddressRange interpreter, Address isolate);
 
 // The collector runs beneath a routine in assembly, which has no unwind data. This gives it rules.
 void CoverStackScanner(CodeMap& map, Address anywhere_in_v8);

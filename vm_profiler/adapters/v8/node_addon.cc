@@ -1,12 +1,13 @@
 // Keeps the process's code map in step with V8. Each of Node's threads loads this for its isolate.
 #include <node.h>
 
+#include <cstdio>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <unordered_map>
 
 #include "codemap/layouts.h"
+#include "vm_profiler/adapters/v8/code_lines.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
 #include "vm_profiler/profiler.h"
 
@@ -15,14 +16,17 @@ namespace {
 
 using Event = v8::JitCodeEvent;
 
-// V8 gives places in the source as character offsets.
-struct Place {
-  CodeOffset code;
-  int character;
-};
-using Places = std::vector<Place>;
-
 AddressRange RangeOf(const Event& event) { return {Address::Of(event.code_start), event.code_len}; }
+
+void WarnOfLayout() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    std::fprintf(stderr,
+                 "vmp: cannot read the code objects of V8 %s, so inlined functions and some lines "
+                 "may be missing\n",
+                 v8::V8::GetVersion());
+  });
+}
 
 // Tracks one isolate's code. Events come from the isolate's own thread, and also from its compiler
 // and garbage-collector threads. V8 never reports that code has been freed, so a region stays until
@@ -62,16 +66,21 @@ class IsolateCode {
     // All isolates share the built-ins, and V8 announces a built-in again for each JavaScript
     // function that it implements. Register each only once, under its own name.
     const bool is_builtin = builtins_.Contains(range.start);
-    if (is_builtin && (name.is_javascript || NameAt(range.start) == logged)) return;
+    if (is_builtin && IsInterpreter(name))
+      lines_.SetBytecodeSizes(FindBytecodeSizes(range, Address::Of(event.isolate)));
+    if (is_builtin && (name.is_javascript || NameAt(range.start).starts_with(logged))) return;
     if (event.code_type == Event::BYTE_CODE) {
       region.tier = Tier::kInterpreted;
     } else {
       region.rules = RulesFor(range, name);
     }
-    if (name.function.line != 0 && !event.script.IsEmpty())
-      region.positions = LinesOf(event, logged.substr(logged.find(' ') + 1));
+    if (is_builtin) {
+      for (Region& part : OverridesFor(range, name)) (void)map_.AddOverride(std::move(part));
+    }
     if (event.code_type == Event::WASM_CODE) CoverJumpTables(range.start);
-    const Result<RegionId> id = map_.Add(std::move(region));
+    const Result<RegionId> id = name.function.line != 0 && !event.script.IsEmpty()
+                                    ? AddWithLines(event, name, std::move(region))
+                                    : map_.Add(std::move(region));
     if (!is_builtin && event.code_type != Event::WASM_CODE) Own(id);
   }
 
@@ -89,28 +98,25 @@ class IsolateCode {
     return description ? description->frames[0].function.name : "";
   }
 
-  // Converts the code's character offsets to lines. Optimized code also has offsets from inlined
-  // functions, and V8 does not say which script those are in. It therefore gets lines only for the
-  // offsets that were seen in its own function's bytecode.
-  std::vector<PositionRow> LinesOf(const Event& event, std::string_view function) {
-    constexpr size_t kMostFunctions = 100'000;
-    std::unique_lock lock(mutex_);
-    auto places = awaited_.extract(RangeOf(event).start);
-    lock.unlock();
-    if (places.empty()) return {};
-    if (lines_by_function_.size() > kMostFunctions) lines_by_function_.clear();
-    std::map<int, uint32_t>& lines = lines_by_function_[std::hash<std::string_view>()(function)];
-    const v8::HandleScope scope(event.isolate);
-    std::vector<PositionRow> rows;
-    for (const auto [offset, character] : places.mapped()) {
-      if (Raw(offset) >= event.code_len || (!rows.empty() && offset < rows.back().start)) continue;
-      if (event.code_type == Event::BYTE_CODE)
-        lines[character] = static_cast<uint32_t>(event.script->GetLineNumber(character) + 1);
-      const auto line = lines.find(character);
-      if (!rows.empty() && offset == rows.back().start) rows.pop_back();
-      rows.push_back({offset, {line != lines.end() ? line->second : 0}});
+  Places TakePlaces(Address code) {
+    const std::lock_guard lock(mutex_);
+    auto places = awaited_.extract(code);
+    return places.empty() ? Places() : std::move(places.mapped());
+  }
+
+  Result<RegionId> AddWithLines(const Event& event, const CodeName& name, Region region) {
+    const std::string_view logged(event.name.str, event.name.len);
+    const Places places = TakePlaces(region.range.start);
+    // What follows the name, which is the script, line and column, is the same in every tier.
+    const std::string_view function = logged.substr(logged.find(' ') + 1);
+    if (region.tier == Tier::kInterpreted) {
+      const v8::HandleScope scope(event.isolate);
+      return lines_.AddBytecode(std::move(region), function, places, [&event](int character) {
+        return static_cast<uint32_t>(event.script->GetLineNumber(character) + 1);
+      });
     }
-    return rows;
+    if (name.is_compiled_javascript && !lines_.Describe(region, function, places)) WarnOfLayout();
+    return map_.Add(std::move(region));
   }
 
   // V8 does not announce WebAssembly's jump tables. They lie at the start of each mapping of
@@ -136,7 +142,7 @@ class IsolateCode {
   CodeMap& map_ = ProcessCodeMap();
   AddressRange builtins_;
   // Only the isolate's own thread announces JavaScript code, so this member needs no lock.
-  std::unordered_map<size_t, std::map<int, uint32_t>> lines_by_function_;
+  CodeLines lines_{map_, V8_MAJOR_VERSION};
 
   std::mutex mutex_;  // Guards the members below.
   std::map<Address, Places> awaited_;
@@ -166,9 +172,11 @@ void OnEvent(const Event* event) try {
   if (event->type == Event::CODE_START_LINE_INFO_RECORDING) {
     const_cast<Event*>(event)->user_data = new (std::nothrow) Places;
   } else if (event->type == Event::CODE_ADD_LINE_POS_INFO) {
-    if (places != nullptr && event->line_info.offset <= UINT32_MAX)
+    // The start of a statement is reported twice, once as each type of position.
+    if (places != nullptr && event->line_info.position_type == Event::POSITION &&
+        event->line_info.offset <= UINT32_MAX)
       places->push_back({static_cast<CodeOffset>(event->line_info.offset),
-                         static_cast<int>(event->line_info.pos)});
+                         {static_cast<int>(event->line_info.pos)}});
   } else {
     const std::unique_ptr<Places> finished(
         event->type == Event::CODE_END_LINE_INFO_RECORDING ? places : nullptr);
