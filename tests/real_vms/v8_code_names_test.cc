@@ -19,6 +19,13 @@ TEST(V8CodeNames, AMarkGivesTheTier) {
   EXPECT_EQ(Parsed("JS:^fib /app.js:3:13"), "fib|/app.js|3|baseline");
 }
 
+TEST(V8CodeNames, AMarkGivesTheCompiler) {
+  EXPECT_EQ(ParseCodeName("JS:~fib /app.js:3:13", false).compiler, JsCompiler::kNone);
+  EXPECT_EQ(ParseCodeName("JS:^fib /app.js:3:13", false).compiler, JsCompiler::kSparkplug);
+  EXPECT_EQ(ParseCodeName("JS:o+'fib /app.js:3:13", false).compiler, JsCompiler::kMaglev);
+  EXPECT_EQ(ParseCodeName("JS:*fib /app.js:3:13", false).compiler, JsCompiler::kTurbofan);
+}
+
 TEST(V8CodeNames, NamesAndFilesMayHaveSpacesAndColons) {
   EXPECT_EQ(Parsed("JS:*get length /my app/a:b.js:12:3"), "get length|/my app/a:b.js|12|optimized");
   EXPECT_EQ(Parsed("JS:* node:internal/util:9:1"), "|node:internal/util|9|optimized");

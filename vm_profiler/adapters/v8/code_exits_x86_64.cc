@@ -24,7 +24,10 @@ uint32_t Load(const uint8_t* bytes, size_t size = sizeof(uint32_t)) {
 // its character, its inlined call, its reason and its index. Each of those is a byte for the kind,
 // one for the distance from the last, and the value. The kinds' numbers change between versions.
 std::vector<ScriptPosition> PositionsOfExits(Bytes relocations) {
-  constexpr size_t kCall = 6, kReason = 12, kIndex = 15, kSize = 21;
+  constexpr size_t kCall = 6;
+  constexpr size_t kReason = 12;
+  constexpr size_t kIndex = 15;
+  constexpr size_t kSize = 21;
   const std::vector<uint8_t> bytes(relocations.rbegin(), relocations.rend());
   std::vector<ScriptPosition> exits;
   for (size_t i = 0; i + kSize <= bytes.size(); ++i) {

@@ -30,6 +30,12 @@ size_t FindSpaceBeforeFile(std::string_view text) {
   return first != kNowhere ? first : text.rfind(' ');
 }
 
+JsCompiler CompilerMarkedIn(std::string_view text) {
+  if (text.starts_with('^')) return JsCompiler::kSparkplug;
+  if (text.starts_with('+')) return JsCompiler::kMaglev;
+  return text.starts_with('*') ? JsCompiler::kTurbofan : JsCompiler::kNone;
+}
+
 CodeName ParseWasmName(std::string_view text) {
   for (const auto& [suffix, tier] : {std::pair(std::string_view("-liftoff"), Tier::kBaseline),
                                      {"-turbofan", Tier::kOptimized}}) {
@@ -63,7 +69,7 @@ CodeName ParseCodeName(std::string_view logged, bool is_wasm) {
   CodeName name{
       .tier = text.starts_with('*') || text.starts_with('+') ? Tier::kOptimized : Tier::kBaseline,
       .is_javascript = true,
-      .is_compiled_javascript = text.find_first_of("^+*") == 0};
+      .compiler = CompilerMarkedIn(text)};
   if (text.find_first_of("~^+*") == 0) text.remove_prefix(text.substr(1).starts_with('\'') ? 2 : 1);
   if (TakeLastNumber(text, ':')) name.function.line = TakeLastNumber(text, ':').value_or(0);
   const size_t space = FindSpaceBeforeFile(text);

@@ -6,12 +6,14 @@
 
 namespace vmp::v8_adapter {
 
+enum class JsCompiler : uint8_t { kNone, kSparkplug, kMaglev, kTurbofan };
+
 struct CodeName {
   SourceFunction function;
   Tier tier = Tier::kStub;
   bool is_javascript = false;
-  // False for bytecode, and for a function's own copy of the interpreter, which a flag asks for.
-  bool is_compiled_javascript = false;
+  // None for bytecode, and for a function's own copy of the interpreter, which a flag asks for.
+  JsCompiler compiler = JsCompiler::kNone;
 };
 
 // Parses the name that V8 logs for a piece of code, such as "JS:*fib /app.js:3:13",

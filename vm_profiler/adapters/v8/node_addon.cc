@@ -106,7 +106,9 @@ class IsolateCode {
 
   Result<RegionId> AddWithLines(const Event& event, const CodeName& name, Region region) {
     const std::string_view logged(event.name.str, event.name.len);
-    const Places places = TakePlaces(region.range.start);
+    Places places = TakePlaces(region.range.start);
+    // Maglev reports no places, so any at its address are those of code that V8 has discarded.
+    if (name.compiler == JsCompiler::kMaglev) places.clear();
     // What follows the name, which is the script, line and column, is the same in every tier.
     const std::string_view function = logged.substr(logged.find(' ') + 1);
     if (region.tier == Tier::kInterpreted) {
@@ -115,7 +117,8 @@ class IsolateCode {
         return static_cast<uint32_t>(event.script->GetLineNumber(character) + 1);
       });
     }
-    if (name.is_compiled_javascript && !lines_.Describe(region, function, places)) WarnOfLayout();
+    if (name.compiler != JsCompiler::kNone && !lines_.Describe(region, function, places))
+      WarnOfLayout();
     return map_.Add(std::move(region));
   }
 
