@@ -2,42 +2,14 @@
 
 #include <fstream>
 
-#include "tests/support/installed_tree.h"
+#include "tests/real_vms/node_fixture.h"
 
 namespace vmp::test {
 namespace {
 
 using testing::HasSubstr;
 
-// $node is the program under test, and $scripts this directory.
-class Node : public InstalledTree, public testing::WithParamInterface<const char*> {
- protected:
-  CommandResult WithNode(const std::string& commands) const {
-    return Run(std::string("node=$(PATH=${PATH#*:/usr/bin:/bin:} command -v ") + GetParam() +
-               ") scripts=$tree/tests/real_vms\n" + commands);
-  }
-
-  // The stretch leaves out start-up, when the addon is not there yet.
-  double ExactShare(const std::string& script) const {
-    const CommandResult result = WithNode(
-        "between_cpu_times.sh 3000 8000 verify --gap 5 --steps 1000 -- $node " + script + " 9");
-    EXPECT_EQ(result.status, 0) << result.err;
-    std::cout << result.err;
-    return ShareAfter("exact at", result.err, 20'000);
-  }
-
-  bool HasStack(const std::string& pattern) const {
-    return Run("grep -qE '" + pattern + "' p.folded").status == 0;
-  }
-};
-
 INSTANTIATE_TEST_SUITE_P(Versions, Node, testing::Values("node", "conda-node24"));
-
-TEST_P(Node, MixedJavaScriptIsExact) { EXPECT_GE(ExactShare("$scripts/mixed.js"), 0.999); }
-
-TEST_P(Node, WebAssemblyTailCallsAreExact) {
-  EXPECT_GE(ExactShare("$scripts/tail_calls.js"), 0.995);
-}
 
 TEST_P(Node, EveryKindOfFrameLiesBetweenNativeOnes) {
   const CommandResult result =
@@ -85,6 +57,39 @@ console.log(`on line 4: ${lines.filter((line) => line === 4).length} of ${lines.
   }
 }
 
+// A short run has too few samples for the targets, which tests/conformance/node_test.cc asserts.
+TEST_P(Node, StacksAreThoseThatTheProgramRecords) {
+  const std::string report = CheckKnownPaths("", 2);
+  EXPECT_GE(ShareAfter("right stacks:", report, 200), 0.97);
+  EXPECT_GE(ShareAfter("calls with the right line:", report, 1000), 0.9);
+}
+
+TEST_P(Node, TheInterpreterKeepsItsFunctionAsItEntersAndLeaves) {
+  EXPECT_GE(ShareAfter("right stacks:", CheckKnownPaths("--jitless", 1), 200), 0.99);
+}
+
+// V8 makes a frame for each function that was inlined. The outer ones wait, with no interpreter's
+// frame yet, until the innermost returns.
+TEST_P(Node, TheCallersOfADeoptimizedFunctionKeepTheirNames) {
+  std::ofstream(directory / "app.js") << R"(
+function spin() { for (const end = process.cpuUsage().user + 3e5; process.cpuUsage().user < end;); }
+function inner(slow) { if (slow) spin(); return 1; }
+function middle(slow) { return inner(slow) + 1; }
+function outer(slow) { return middle(slow) + 1; }
+%NeverOptimizeFunction(spin);
+for (const f of [inner, middle, outer]) %PrepareFunctionForOptimization(f);
+outer(false);
+%OptimizeFunctionOnNextCall(outer);
+outer(false);
+outer(true);
+)";
+  const CommandResult result =
+      WithNode(R"(vmp record -o all.folded -- $node --allow-natives-syntax app.js
+    sed -E 's/ \[[a-z]*\]//g; s/;Builtin:[^; ]*//g' all.folded >p.folded)");
+  EXPECT_GT(Count("EnterAt", "all.folded"), 100) << result.err;
+  EXPECT_EQ(Count(";outer;middle;inner;spin"), Count(";spin"));
+}
+
 TEST_P(Node, WorkersHaveTheirFramesAndMayComeAndGo) {
   std::ofstream(directory / "app.js") << R"(
 const {Worker, isMainThread} = require('node:worker_threads');
@@ -97,31 +102,6 @@ if (isMainThread) [start(1), start(1)]; else console.log(inWorker());
   EXPECT_EQ(result.status, 0) << result.err;
   EXPECT_TRUE(HasStack(R"(node::worker::Worker::Run\(\);.*;inWorker \[optimized\])"));
   EXPECT_GT(Count(";inWorker ["), 200);
-}
-
-TEST_P(Node, CodeIsFollowedAsTheCollectorMovesIt) {
-  const CommandResult result = WithNode(
-      "between_cpu_times.sh 1500 4500 record -o p.folded -- $node --compact-on-every-full-gc "
-      "--gc-global $scripts/mixed.js 5.5");
-  EXPECT_EQ(result.out, "done\n") << result.err;
-  EXPECT_GE(ShareAfter("Complete stacks:", result.err, 500), 0.99);
-  EXPECT_GT(Count("EvacuatePages") + Count("::Evacuate"), 0);
-  EXPECT_GT(Count(";fibonacci ["), 0);
-}
-
-// V8's profiler charges an inlined function, where we charge its caller. So nothing is inlined.
-TEST_P(Node, TheTypeScriptCompilerIsUnharmedNamedAndAgreesWithV8sProfiler) {
-  const CommandResult result =
-      WithNode(R"sh(modules=$(dirname "$(realpath "$tree/$PACKAGE_LOCK")")/node_modules
-    cp -r "$modules/eslint/lib" project
-    set -- "$modules/typescript/lib/tsc.js" --noEmit --allowJs --checkJs --target es2022 --module commonjs project/rules/*.js
-    $node "$@" >expected; echo $? >>expected
-    vmp record --hz 2000 -o ours.cpuprofile -- $node --no-turbo-inlining --no-maglev-inlining --cpu-prof --cpu-prof-interval=500 \
-      --cpu-prof-name=v8s.cpuprofile "$@" >actual; echo $? >>actual
-    grep -q 'error TS' actual && cmp expected actual && $node $scripts/compare_profiles.js ours.cpuprofile v8s.cpuprofile tsc.js)sh");
-  std::cout << result.out;
-  EXPECT_GE(ShareAfter("named frames:", result.out, 50'000), 0.995) << result.err;
-  EXPECT_GE(ShareAfter("as V8 would walk:", result.out, 10), 0.8);
 }
 
 TEST_P(Node, ItsOwnOptionsAndChildrenAreKept) {

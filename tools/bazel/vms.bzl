@@ -1,7 +1,7 @@
 """Finds the headers of the VMs that are on this machine, for their adapters."""
 
-# Node's program has its headers beside it. ./dev gives a second version the second name.
-_NODE_PROGRAMS = ["node", "conda-node24"]
+# Node's program has its headers beside it. ./dev gives further versions the other names.
+_NODE_PROGRAMS = ["node", "conda-node24", "conda-node26"]
 
 _LIBRARY = """
 cc_library(

@@ -62,6 +62,12 @@ need_for_cpython() {
 
 need_for_browsers() { need_packages chromium firefox-esr wabt; }
 
+need_for_node() {
+  need_node
+  need_vms
+  need_conda_program conda-node26 nodejs=26 node
+}
+
 need_for_runtimes() {
   need_test_tools
   need_packages default-jdk-headless erlang-base libdnnl-dev libmozjs-102-dev libosmesa6-dev \
