@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "vm_profiler/os/mapping.h"
 #include "vm_profiler/trace/traced_walks.h"
 #include "vm_profiler/verify/frame_pointer_walk.h"
 
@@ -27,13 +28,16 @@ bool Burst::OnStep(const Context& context) {
 }
 
 bool Burst::FollowLastInstruction(const Registers& now) {
-  const InstructionEffect& effect = last_effect_;
+  InstructionEffect effect = last_effect_;
   BurstTrace::Step& step = trace_.steps.back();
   // A fault handler may have sent the thread somewhere else.
   if (effect.kind == Kind::kCall && now.sp() != last_registers_.sp() - cpu::kBytesPushedByCall)
     return false;
   if (!stack_.Contains(now.sp())) return false;
 
+  if (const std::optional<Address> return_address = FindPushedReturnAddress()) {
+    effect = {.kind = Kind::kCall, .next = *return_address, .destination = CellAt(now.sp())};
+  }
   const bool ended_own_call = shadow_.Execute(effect, last_registers_, now, stack_);
   const bool is_from_stack =
       effect.source &&
@@ -43,8 +47,9 @@ bool Burst::FollowLastInstruction(const Registers& now) {
     step.event = Event::kCall;
   } else if (ended_own_call) {
     step.event = Event::kReturn;
-  } else if (effect.kind == Kind::kReturn || (effect.kind == Kind::kJump && is_from_stack &&
-                                              FollowsACall(now.pc()) && shadow_.depth() == 0)) {
+  } else if (effect.kind == Kind::kReturn ||
+             (effect.kind == Kind::kJump && is_from_stack && shadow_.depth() == 0 &&
+              (FollowsACall(now.pc()) || IsInInterpreter(now.pc() - 1)))) {
     // The shadow stack has lost a copy, or this is a jump in disguise.
     if (shadow_.depth() > 0) return false;
     step.event = Event::kOuterReturn;
@@ -61,6 +66,24 @@ bool Burst::FollowLastInstruction(const Registers& now) {
     if (is_from_stack && to && IsRegister(*to)) loaded_from_stack_ |= uint64_t{1} << Raw(*to);
   }
   return true;
+}
+
+bool Burst::IsInInterpreter(Address address) const {
+  const std::optional<UnwindRule> rule = CodeMap::Reader(discovery_.map()).RuleAt(address);
+  return rule && rule->interpreter.present();
+}
+
+// A generated interpreter such as HotSpot's makes a call by pushing an address in itself, and then
+// jumping to the callee. Returns that address if the last instruction was such a jump.
+std::optional<Address> Burst::FindPushedReturnAddress() const {
+  if (last_effect_.kind != Kind::kJump || !last_effect_.source) return std::nullopt;
+  const Address sp = last_registers_.sp();
+  Address top;
+  if (!TryCopyMemory(sp, {reinterpret_cast<uint8_t*>(&top), sizeof top}) ||
+      shadow_.HasCopyIn(CellAt(sp)) || !IsInInterpreter(top - 1) ||
+      !IsInInterpreter(last_registers_.pc()) || FollowsACall(top))
+    return std::nullopt;
+  return top;
 }
 
 // Returns false for a stack that is too deep to say anything of.

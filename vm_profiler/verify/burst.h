@@ -32,6 +32,8 @@ class Burst {
 
  private:
   bool FollowLastInstruction(const Registers& now);
+  bool IsInInterpreter(Address address) const;
+  std::optional<Address> FindPushedReturnAddress() const;
   bool AddStep(const Context& context);
   bool WalkFramePointers(const CodeMap::Reader& code, const Registers& registers);
   // Returns the slice of `all` that equals `addresses_`. That is `previous` if the stack has not

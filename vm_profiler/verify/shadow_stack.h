@@ -34,6 +34,8 @@ class ShadowStack {
                AddressRange stack);
 
   size_t depth() const;
+  // Whether the cell holds the return address of a call that has not ended.
+  bool HasCopyIn(Cell cell) const { return CopyIn(cell).has_value(); }
   // Fills `calls` with at most `limit` calls, the newest first.
   void List(size_t limit, std::pmr::vector<Call>& calls) const;
 
