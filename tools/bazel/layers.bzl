@@ -36,6 +36,7 @@ LAYERS = [
     "vm_profiler/verify",
     "vm_profiler/c_abi",
     "vm_profiler/adapters/cpython",
+    "vm_profiler/adapters/hotspot",
     "vm_profiler/adapters/llvm",
     "vm_profiler/adapters/luajit",
     "vm_profiler/adapters/v8",

@@ -7,7 +7,7 @@ _LIBRARY = """
 cc_library(
     name = "{name}",
     hdrs = glob(["{name}/**"], exclude = ["{name}/openssl/**"], allow_empty = True),
-    includes = ["{name}"],
+    includes = {includes},
     linkopts = {linkopts},
     visibility = ["//visibility:public"],
 )
@@ -31,6 +31,21 @@ def _v8_series(ctx, headers):
             numbers[words[1]] = words[2]
     return numbers["V8_MAJOR_VERSION"] + "." + numbers["V8_MINOR_VERSION"]
 
+# jni.h includes a header for the system by its bare name.
+def _includes(name):
+    return [name, "jdk/linux"] if name == "jdk" else [name]
+
+# Any JDK's headers will do, since JVMTI is the same in all of them.
+def _find_jdk_headers(ctx):
+    directories = ["/usr/lib/jvm/default-java/include"]
+    javac = _find_program(ctx, "javac")
+    if javac:
+        directories.append(str(javac.realpath.dirname.dirname) + "/include")
+    for directory in directories:
+        if _exists(ctx, directory + "/jvmticmlr.h"):
+            return directory
+    return None
+
 def _vms_impl(ctx):
     libraries = {}
     series = {}
@@ -51,15 +66,20 @@ def _vms_impl(ctx):
         ctx.symlink("/usr/include/luajit-2.1", "luajit")
     libraries["luajit"] = []
 
+    jdk_headers = _find_jdk_headers(ctx)
+    if jdk_headers:
+        ctx.symlink(jdk_headers, "jdk")
+    libraries["jdk"] = []
+
     if _exists(ctx, "/usr/lib/llvm-14/include/llvm/Pass.h"):
         for directory in ["llvm", "llvm-c"]:
             ctx.symlink("/usr/lib/llvm-14/include/" + directory, "llvm/" + directory)
     libraries["llvm"] = ["-lLLVM-14"]
 
-    ctx.file("BUILD.bazel", "".join([_LIBRARY.format(name = name, linkopts = linkopts) for name, linkopts in libraries.items()]))
+    ctx.file("BUILD.bazel", "".join([_LIBRARY.format(name = name, includes = _includes(name), linkopts = linkopts) for name, linkopts in libraries.items()]))
 
     # The adapters know these VMs' x86-64 frames only.
-    found = (series.keys(), has_luajit) if ctx.os.arch in ["amd64", "x86_64"] else ([], False)
-    ctx.file("found.bzl", "V8_SERIES = %r\nHAS_LUAJIT = %r\n" % found)
+    found = (series.keys(), has_luajit, jdk_headers != None) if ctx.os.arch in ["amd64", "x86_64"] else ([], False, False)
+    ctx.file("found.bzl", "V8_SERIES = %r\nHAS_LUAJIT = %r\nHAS_JDK = %r\n" % found)
 
 vms = repository_rule(implementation = _vms_impl, environ = ["PATH"])

@@ -81,8 +81,9 @@ tidy() {
 
 run_lint() {
   local failed=() vm_headers=(-include tools/dev/without_llvm_json.h) directory
+  local jdk=/usr/lib/jvm/default-java/include
   for directory in "$(node -p 'path.resolve(process.execPath, "../../include/node")')" \
-    /usr/include/luajit-2.1 /usr/lib/llvm-14/include; do
+    /usr/include/luajit-2.1 /usr/lib/llvm-14/include "$jdk" "$jdk/linux"; do
     vm_headers+=(-isystem "$directory")
   done
   cxx_files | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
@@ -93,7 +94,8 @@ run_lint() {
   lint_layers || failed+=("order of the layers")
   lint_any_process || failed+=("use of this process")
   lint_cpu_tests || failed+=("tests of the CPU")
-  files_matching '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. || failed+=(clang-tidy)
+  files_matching '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. \
+    -isystem "$jdk" -isystem "$jdk/linux" || failed+=(clang-tidy)
   files_matching '*.cc' ':!*aarch64.cc' ':!*_test.cc' |
     tidy --target=x86_64-linux-gnu "${vm_headers[@]}" || failed+=(clang-tidy)
   files_matching '*_test.cc' |

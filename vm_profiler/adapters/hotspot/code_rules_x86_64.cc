@@ -1,0 +1,286 @@
+// Inference does most of the work. This file tells it how each kind of code is entered, and hides
+// the few instructions that would mislead it.
+#include <algorithm>
+#include <array>
+#include <string>
+
+#include "codemap/infer/infer.h"
+#include "codemap/layouts.h"
+#include "vm_profiler/adapters/hotspot/code_rules.h"
+
+namespace vmp::hotspot_adapter {
+namespace {
+
+using namespace std::string_view_literals;
+using enum Register;
+using Entries = std::vector<InferOptions::Entry>;
+
+constexpr size_t kNotFound = std::string_view::npos;
+
+// An interpreted frame's slots, from rbp. The first holds the caller's own stack pointer, since the
+// callee's locals or an adapter's arguments lie between that and the return address.
+constexpr int8_t kCallersSpSlot = -8;
+constexpr int8_t kMethodSlot = -24;
+constexpr int8_t kBytecodeSlot = -64;
+
+constexpr UnwindRule kAtMethodEntry{Cfa::At(kR13, 0), Location::At(kRsp, 0)};
+constexpr UnwindRule kInterpretedFrame =
+    UnwindRule{Cfa::LoadedFrom(kRbp, kCallersSpSlot), Location::At(kRbp, kWordSize)}.With(
+        kRbp, Location::At(kRbp, 0));
+
+std::string_view BytesOf(AddressRange code) { return {code.start.As<const char>(), code.size}; }
+
+UnwindTable Infer(std::string_view code, Address address, const InferOptions& options) {
+  const Result<InferredRules> inferred =
+      InferRules({reinterpret_cast<const uint8_t*>(code.data()), code.size()}, address, options);
+  return inferred.ok() ? inferred->rules : UnwindTable();
+}
+
+// Code with no rules is traced, so a mistake need not be fatal.
+UnwindTable Built(UnwindTableBuilder& builder) {
+  const Result<UnwindTable> table = builder.Build();
+  return table.ok() ? table.value() : UnwindTable();
+}
+
+void ReplaceAll(std::string& code, std::string_view instruction, std::string_view other) {
+  for (size_t at = code.find(instruction); at != kNotFound; at = code.find(instruction, at + 1))
+    code.replace(at, other.size(), other);
+}
+
+// r13 points at the current bytecode, and is stored in the frame only before a call. A few
+// bytecodes borrow r13, so it is believed only if it lies within a method's length of the slot.
+constexpr auto kLiveBytecode = std::to_array<uint8_t>({
+    0x76, 0x40, 0x06,        // slot = [rbp - 64]
+    0x7d, 0x00, 0x14, 0x1c,  // distance = r13 - slot
+    0x12, 0x19,              // abs(distance)
+    0x0a, 0xff, 0xff, 0x2d,  // is_near = that < 65535
+    0x1e, 0x22,              // slot + distance * is_near
+});
+
+// Whether a call may end with this byte. To err costs only the precision of a line number.
+bool MayEndCall(std::string_view code, size_t offset) {
+  const std::string_view before = code.substr(0, offset + 1);
+  return before.ends_with("\x41\xff\xd2"sv) || (offset >= 4 && code[offset - 4] == '\xe8');
+}
+
+// After `leave`, inference reads the caller's stack pointer from below rsp, which perf does not
+// copy. The code is about to move it to rsp from a register, so the rule can use that.
+void TakeCfaFromRegister(std::string_view rest, UnwindRule& rule) {
+  constexpr size_t kFarthest = 16;
+  static constexpr auto kMovesToRsp = std::to_array<std::pair<std::string_view, Register>>(
+      {{"\x48\x8b\xe3", kRbx}, {"\x48\x8b\xe2", kRdx}, {"\x49\x8b\xe3", kR11}});
+  for (const auto& [move, source] : kMovesToRsp) {
+    if (rest.substr(0, kFarthest).find(move) != kNotFound) rule.cfa = Cfa::At(source, 0);
+  }
+}
+
+class InterpreterTable {
+ public:
+  explicit InterpreterTable(Address start)
+      : start_(start), live_bytecode_(Location::Computed(builder_.AddExpression(kLiveBytecode))) {}
+
+  void AddCodelet(const Codelet& codelet) {
+    const std::string_view code = BytesOf(codelet.code);
+    const auto is = [&](std::string_view part) {
+      return codelet.description.find(part) != kNotFound;
+    };
+    UnwindRule entry = kInterpretedFrame;
+    size_t slots_from = 0;
+    if (is("method entry point")) {
+      entry = kAtMethodEntry;
+      slots_from = code.find("\x41\xc6\x87");  // The first store to the thread follows the frame's.
+    } else if (is("signature handler") || is("result handlers")) {
+      entry = layouts::AtEntry();
+    }
+    // A native method has no bytecode, so its own address stands for it.
+    const Location saved = Location::At(kRbp, is("kind = native") ? kMethodSlot : kBytecodeSlot);
+
+    // A return to the codelet's first instruction is looked up in the header.
+    UnwindRule in_header = kInterpretedFrame;
+    in_header.interpreter.function = saved;
+    Add(codelet.range.start, in_header);
+
+    const UnwindTable rules = Infer(code, codelet.code.start, {.entries = {{{}, entry}}});
+    for (size_t row = 0; row < rules.row_count(); ++row) {
+      auto [start, rule] = rules.row(row);
+      if (rule && rule->cfa.kind == Cfa::Kind::kLoaded && rule->cfa.base == kRsp &&
+          rule->cfa.offset < 0)
+        TakeCfaFromRegister(code.substr(Raw(start)), *rule);
+      Add(codelet.code.start + Raw(start), rule);
+      if (!rule || rule->cfa != kInterpretedFrame.cfa) continue;
+      const size_t end = row + 1 < rules.row_count() ? Raw(rules.row(row + 1).start) : code.size();
+      for (size_t at = std::max<size_t>(Raw(start), slots_from); at < end; ++at)
+        AddSlot(codelet.code.start + at,
+                codelet.runs_bytecode && !MayEndCall(code, at) ? live_bytecode_ : saved);
+    }
+  }
+
+  Result<UnwindTable> Build() {
+    Flush();
+    return builder_.Build();
+  }
+
+ private:
+  // A row waits here, so that a later one at the same place can replace it.
+  void Add(Address place, const std::optional<UnwindRule>& rule) {
+    const auto start = static_cast<CodeOffset>(place - start_);
+    if (start != last_.start) Flush();
+    last_ = {start, rule};
+  }
+
+  void AddSlot(Address place, Location function) {
+    if (!last_.rule || last_.rule->interpreter.function == function) return;
+    UnwindRule rule = *last_.rule;
+    rule.interpreter.function = function;
+    Add(place, rule);
+  }
+
+  void Flush() {
+    last_.rule ? builder_.Add(last_.start, *last_.rule) : builder_.AddGap(last_.start);
+  }
+
+  Address start_;
+  UnwindTableBuilder builder_;
+  Location live_bytecode_;
+  UnwindTable::Row last_{};
+};
+
+// The adapter for calls of compiled code ends in `jmp r11`, and the one for calls of the
+// interpreter follows it.
+UnwindTable RulesForAdapters(std::string code, Address address) {
+  constexpr size_t kBranchSize = 6;
+  constexpr size_t kJumpSize = 5;
+  const size_t jump = code.find("\x41\xff\xe3");
+  const size_t last_jump = code.rfind("\xff\xe1");
+  if (jump == kNotFound || last_jump == kNotFound) return {};
+  // Inference would take the final `jmp rcx` for a tail call that pops the arguments.
+  code.replace(last_jump, 2, "\x0f\x0b");  // ud2
+  Entries entries = {{{}, layouts::AtEntry()},
+                     {static_cast<CodeOffset>(jump + 3), layouts::AtEntry()}};
+  // A call may skip each of the opening checks, which end in `je` and `jmp`.
+  for (size_t at = code.find("\x0f\x84", jump);
+       at != kNotFound && at + kBranchSize + kJumpSize < last_jump;
+       at = code.find("\x0f\x84", at + 1)) {
+    if (code[at + kBranchSize] == '\xe9')
+      entries.push_back(
+          {static_cast<CodeOffset>(at + kBranchSize + kJumpSize), layouts::AtEntry()});
+  }
+  return Infer(code, address, {.entries = entries});
+}
+
+// For code with several entries, each of which builds a frame with a frame pointer.
+UnwindTable RulesForEntries(std::string_view code) {
+  constexpr std::string_view kEnter = "\x55\x48\x8b\xec";  // push rbp; mov rbp, rsp
+  const Layout states = layouts::FramePointerFunction();
+  UnwindTableBuilder builder;
+  for (size_t at = code.find(kEnter); at != kNotFound;
+       at = code.find(kEnter, at + kEnter.size() + 1)) {
+    builder.Add(static_cast<CodeOffset>(at), states[0])
+        .Add(static_cast<CodeOffset>(at + 1), states[1])
+        .Add(static_cast<CodeOffset>(at + kEnter.size()), states[2]);
+  }
+  return Built(builder);
+}
+
+// Ends each walk with a note. A mere gap would be traced, to frames that cannot be trusted.
+UnwindTable FailingFrom(CodeOffset start, UnwindTableBuilder builder = {}) {
+  constexpr std::array<uint8_t, 1> kDropFromEmptyStack = {0x13};
+  const Cfa lost = Cfa::Computed(builder.AddExpression(kDropFromEmptyStack));
+  return Built(builder.Add(start, {lost, Location::AtCfa(-kWordSize)}));
+}
+
+// Code that deoptimizes pops the compiled frame, pushes blank interpreted ones, and has the VM fill
+// them in. Their slots hold stale values meanwhile, which would name the wrong methods. So from the
+// pop on, this puts a rule that always fails in place of `rules`.
+UnwindTable FailingOnceFrameIsPopped(std::string_view code, const UnwindTable& rules) {
+  const size_t pop = code.find("\x48\x03\xe1");  // add rsp, rcx
+  if (pop == kNotFound) return {};
+  UnwindTableBuilder builder;
+  for (size_t i = 0; i < rules.row_count() && Raw(rules.row(i).start) < pop; ++i) {
+    const auto [start, rule] = rules.row(i);
+    rule ? builder.Add(start, *rule) : builder.AddGap(start);
+  }
+  return FailingFrom(static_cast<CodeOffset>(pop), std::move(builder));
+}
+
+UnwindRule BodyRule(const CompiledLayout& layout) {
+  return UnwindRule{Cfa::At(kRsp, layout.frame_bytes), Location::AtCfa(-kWordSize)}.With(
+      kRbp, Location::AtCfa(-2 * kWordSize));
+}
+
+UnwindTable Always(const UnwindRule& rule, UnwindTableBuilder builder = {}) {
+  return Built(builder.Add({}, rule));
+}
+
+}  // namespace
+
+Result<UnwindTable> RulesForInterpreter(AddressRange code, std::span<const Codelet> codelets) {
+  // No table describes the slots, so this looks for the instructions that use them.
+  constexpr std::array kUsesOfSlots = {
+      "\x55\x48\x8b\xec\x41\x55"sv,  // push rbp; mov rbp, rsp; push r13
+      "\x48\x8b\x5d\xe8"sv,          // mov rbx, [rbp - 24]
+      "\x4c\x89\x6d\xc0"sv,          // mov [rbp - 64], r13
+  };
+  const auto is_missing = [code](std::string_view use) {
+    return BytesOf(code).find(use) == kNotFound;
+  };
+  if (codelets.empty() || codelets[0].range.start != code.start ||
+      std::ranges::any_of(kUsesOfSlots, is_missing))
+    return InvalidArgument("this HotSpot's interpreter has an unknown frame layout");
+  InterpreterTable table(code.start);
+  for (const Codelet& codelet : codelets) table.AddCodelet(codelet);
+  return table.Build();
+}
+
+UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout) {
+  Entries entries;
+  for (const CodeOffset entry : layout.entries) entries.push_back({entry, layouts::AtEntry()});
+  // The VM may have overwritten the prologue with a jump already, while frames still run the rest.
+  if (layout.frame_complete) entries.push_back({*layout.frame_complete, BodyRule(layout)});
+  // Other threads patch calls in the code, and inference must see the same bytes throughout.
+  return Infer(std::string(BytesOf(code)), code.start, {.entries = entries});
+}
+
+UnwindTable RulesForCallStubs() { return Always(layouts::AtEntry()); }
+
+UnwindTable RulesForExceptionHandler(const CompiledLayout& layout) {
+  return Always(BodyRule(layout));
+}
+
+UnwindTable RulesForDeoptHandler(const CompiledLayout& layout) {
+  constexpr auto kDistance = std::to_array<uint8_t>({0x31, 0x08, 62, 0x24});  // 1 << 62
+  static_assert(kShadowDistance == uintptr_t{1} << kDistance[2]);
+  UnwindTableBuilder builder;
+  UnwindRule rule = BodyRule(layout);
+  rule.interpreter = {.function = Location::Computed(builder.AddExpression(kDistance)),
+                      .position = Location::At(kRsp, layout.original_pc_slot),
+                      .bias = -1};
+  return Always(rule, std::move(builder));
+}
+
+UnwindTable RulesForStub(AddressRange code, std::string_view name) {
+  constexpr std::string_view kNop = "\x0f\x1f\x40\x00"sv;
+  std::string bytes(BytesOf(code));
+  if (name.starts_with("I2C/C2I")) return RulesForAdapters(std::move(bytes), code.start);
+  // These copy a virtual thread's frames back from the heap. A frame whose callers are still there
+  // returns to one of them.
+  if (name.starts_with("cont_") || name.starts_with("Cont ")) return FailingFrom({});
+  if (name == "DeoptimizationBlob") return FailingOnceFrameIsPopped(bytes, RulesForEntries(bytes));
+  if (name == "UncommonTrapBlob")
+    return FailingOnceFrameIsPopped(bytes, Infer(bytes, code.start, {}));
+  InferOptions options;
+  // These store another place in the same caller over the return address, from rax, rdx or rbx.
+  for (const std::string_view store : {"\x48\x89\x45\x08", "\x48\x89\x55\x08", "\x48\x89\x5d\x08"})
+    ReplaceAll(bytes, store, kNop);
+
+  if (name == "ExceptionBlob") {
+    ReplaceAll(bytes, "\x48\x83\xe4\xf0", kNop);  // It aligns a stack that is aligned already.
+    options.entries = {{{}, {Cfa::At(kRsp, 0), Location::In(kRdx)}}};
+  } else if (name == "SafepointBlob" && bytes.starts_with('\x53')) {
+    // A signal handler sends a loop here. `push rbx` makes room for a return address.
+    options.entries = {{CodeOffset{1}, layouts::AtEntry()}};
+  }
+  return Infer(bytes, code.start, options);
+}
+
+}  // namespace vmp::hotspot_adapter
