@@ -11,6 +11,7 @@
 #include <new>
 
 #include "vm_profiler/agent/agent.h"
+#include "vm_profiler/agent/java_launcher.h"
 #include "vm_profiler/agent/next.h"
 #include "vm_profiler/agent/vm_adapters.h"
 #include "vm_profiler/base/own_work.h"
@@ -38,6 +39,7 @@ constinit Next<void(int)> next_exit("_exit");
   const vmp::hook_support::ScopedOwnWork own_work;
   if (agent::Start()) {
     agent::SwitchListingOn({argv, argv + argc});
+    vmp::cli::EnableHotSpotAdapter();
     if (const vmp::Status arranged = vmp::cli::ArrangeVmAdapter({argv, argv + argc});
         !arranged.ok())
       agent::ReportProblem(arranged.error().message);

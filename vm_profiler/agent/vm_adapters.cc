@@ -21,11 +21,7 @@ extern "C" {
 }
 
 namespace vmp::cli {
-namespace {
 
-using Arguments = std::span<const char* const>;
-
-// It ends in a slash.
 std::string AdapterDirectory() {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(&ArrangeVmAdapter), &library);
@@ -34,6 +30,10 @@ std::string AdapterDirectory() {
       realpath(library.dli_fname, resolved.data()) != nullptr ? resolved.data() : "";
   return path.substr(0, path.rfind('/')) + "/vm_profiler/";
 }
+
+namespace {
+
+using Arguments = std::span<const char* const>;
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
 

@@ -41,6 +41,7 @@ struct Runtime {
   const char* needed_symbol = nullptr;
   const char* needed_option = nullptr;
   int least_java_version = 0;
+  int last_adapted_java_version = 0;  // Up to this version, the adapter makes a listing needless.
   // The user has set the switch already if this is in an argument, in the first of `variables`, or
   // in one of the variables that the runtime takes more arguments from.
   const char* switch_word = nullptr;
@@ -135,8 +136,9 @@ inline constexpr auto kRuntimes = std::to_array<Runtime>({
     {.name = "HotSpot",
      .files = {"java", "libjvm.so"},
      .arguments = {"-XX:+UnlockDiagnosticVMOptions", "-XX:+DumpPerfMapAtExit"},
-     .needed_symbol = "JLI_Launch",
+     .needed_symbol = "JLI_InitArgProcessing",
      .least_java_version = 17,
+     .last_adapted_java_version = 25,
      .switch_word = "DumpPerfMapAtExit",
      .argument_variables = {"JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS", "_JAVA_OPTIONS"},
      .names = runtime_names::kHotSpot,

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <vector>
 
+#include "vm_profiler/agent/java_launcher.h"
 #include "vm_profiler/os/file_descriptor.h"
 
 namespace vmp::cli::agent {
@@ -88,8 +89,12 @@ int64_t JavaVersionOf(const char* program) {
 
 bool TakesArguments(const Runtime& runtime, const char* program, Arguments arguments) {
   if (arguments.empty() || dlsym(RTLD_DEFAULT, runtime.needed_symbol) == nullptr) return false;
-  if (runtime.least_java_version > 0 && JavaVersionOf(program) < runtime.least_java_version)
-    return false;
+  if (runtime.least_java_version > 0) {
+    const int64_t version = JavaVersionOf(program);
+    if (version < runtime.least_java_version ||
+        (version <= runtime.last_adapted_java_version && CanLoadHotSpotAdapter(arguments)))
+      return false;
+  }
   if (runtime.needed_option == nullptr) return true;
   // What follows the script's name is the script's own.
   for (const std::string_view argument : arguments.subspan(1)) {
