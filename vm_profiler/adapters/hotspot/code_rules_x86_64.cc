@@ -145,27 +145,48 @@ class InterpreterTable {
   UnwindTable::Row last_{};
 };
 
-// The adapter for calls of compiled code ends in `jmp r11`, and the one for calls of the
-// interpreter follows it.
-UnwindTable RulesForAdapters(std::string code, Address address) {
-  constexpr size_t kBranchSize = 6;
-  constexpr size_t kJumpSize = 5;
-  const size_t jump = code.find("\x41\xff\xe3");
-  const size_t last_jump = code.rfind("\xff\xe1");
-  if (jump == kNotFound || last_jump == kNotFound) return {};
-  // Inference would take the final `jmp rcx` for a tail call that pops the arguments.
-  code.replace(last_jump, 2, "\x0f\x0b");  // ud2
-  Entries entries = {{{}, layouts::AtEntry()},
-                     {static_cast<CodeOffset>(jump + 3), layouts::AtEntry()}};
-  // A call may skip each of the opening checks, which end in `je` and `jmp`.
-  for (size_t at = code.find("\x0f\x84", jump);
-       at != kNotFound && at + kBranchSize + kJumpSize < last_jump;
-       at = code.find("\x0f\x84", at + 1)) {
-    if (code[at + kBranchSize] == '\xe9')
-      entries.push_back(
-          {static_cast<CodeOffset>(at + kBranchSize + kJumpSize), layouts::AtEntry()});
+// Adds the rows that start before `size`, moved up by `start`.
+void Append(UnwindTableBuilder& builder, size_t start, const UnwindTable& rules, size_t size) {
+  for (size_t i = 0; i < rules.row_count() && Raw(rules.row(i).start) < size; ++i) {
+    const auto [offset, rule] = rules.row(i);
+    const auto place = static_cast<CodeOffset>(start + Raw(offset));
+    rule ? builder.Add(place, *rule) : builder.AddGap(place);
   }
-  return Infer(code, address, {.entries = entries});
+}
+
+// The adapter for calls of compiled code comes first. The one for calls of the interpreter checks
+// the callee, may have the VM patch the call, and then moves the arguments.
+UnwindTable RulesForAdapters(std::string code, Address address) {
+  constexpr size_t kSize = 3;  // Of `jmp r11`, and of a move between registers.
+  constexpr size_t kAddSize = 7;
+  const size_t jump = code.find("\x41\xff\xe3");  // jmp r11
+  const size_t save =
+      code.find("\x4c\x8b\xec\x48\x8b\x04\x24", jump);     // mov r13, rsp; mov rax, [rsp]
+  const size_t restore = code.find("\x49\x8b\xe5", save);  // mov rsp, r13
+  const size_t last_jump = code.rfind("\xff\xe1");         // jmp rcx
+  if (restore == kNotFound || last_jump == kNotFound || last_jump < restore + kSize) return {};
+  // Inference would take that jump for a tail call that pops the arguments.
+  code.replace(last_jump, 2, "\x0f\x0b");  // ud2
+
+  UnwindTableBuilder builder;
+  const auto infer = [&](size_t start, size_t end) {
+    Append(builder, start,
+           Infer(code.substr(start, end - start), address + start,
+                 {.entries = {{{}, layouts::AtEntry()}}}),
+           end - start);
+  };
+  infer(0, jump + kSize);
+  builder.Add(static_cast<CodeOffset>(jump + kSize), layouts::AtEntry());
+  // The checks make room on the stack only for a barrier of the garbage collector.
+  if (const size_t barrier = code.find("\x48\x81\xec", jump); barrier < save) {  // sub rsp, N
+    builder.AddGap(static_cast<CodeOffset>(barrier));
+    if (const size_t end = code.find("\x48\x81\xc4", barrier); end < save)  // add rsp, N
+      builder.Add(static_cast<CodeOffset>(end + kAddSize), layouts::AtEntry());
+  }
+  builder.Add(static_cast<CodeOffset>(save + kSize),
+              {Cfa::At(kR13, kWordSize), Location::AtCfa(-kWordSize)});
+  infer(restore + kSize, code.size());
+  return Built(builder);
 }
 
 // For code with several entries, each of which builds a frame with a frame pointer.
@@ -196,10 +217,7 @@ UnwindTable FailingOnceFrameIsPopped(std::string_view code, const UnwindTable& r
   const size_t pop = code.find("\x48\x03\xe1");  // add rsp, rcx
   if (pop == kNotFound) return {};
   UnwindTableBuilder builder;
-  for (size_t i = 0; i < rules.row_count() && Raw(rules.row(i).start) < pop; ++i) {
-    const auto [start, rule] = rules.row(i);
-    rule ? builder.Add(start, *rule) : builder.AddGap(start);
-  }
+  Append(builder, 0, rules, pop);
   return FailingFrom(static_cast<CodeOffset>(pop), std::move(builder));
 }
 
