@@ -58,7 +58,9 @@ constexpr auto kOthers = std::to_array<Row>({
     {"Erlang", "erlc $p/zoo.erl", "erl -noshell -run zoo main $mode $seconds", true, 0.93,
      "erl +JPperf true -noshell -run zoo main $mode $seconds"},
     {"SpiderMonkey", kJavaScript, "js102 zoo.js", false, 0.99, nullptr},
-    {"HotSpot", "javac -d . $p/Zoo.java", "java Zoo $mode $seconds", false, 0.99,
+    // A file of flags keeps the adapter out, which has tests of its own.
+    {"HotSpot", "javac -d . $p/Zoo.java", "java -XX:Flags=/dev/null Zoo $mode $seconds", false,
+     0.99,
      "java -XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit Zoo "
      "$mode $seconds"},
     {"Pcre2", "gcc -O2 -o regex $p/regex.c -lpcre2-8", "./regex $mode $seconds", false, 0.99,

@@ -60,6 +60,13 @@ need_for_cpython() {
   ) >&2
 }
 
+# The JDK from conda-forge also brings the sources that javac is profiled on.
+need_for_hotspot() {
+  need_vms
+  need_packages unzip
+  need_conda_program conda-java25 openjdk=25 java
+}
+
 need_for_browsers() { need_packages chromium firefox-esr wabt; }
 
 need_for_node() {
@@ -70,7 +77,7 @@ need_for_node() {
 
 need_for_runtimes() {
   need_test_tools
-  need_packages default-jdk-headless erlang-base libdnnl-dev libmozjs-102-dev libosmesa6-dev \
+  need_packages erlang-base libdnnl-dev libmozjs-102-dev libosmesa6-dev \
     libpcre2-dev
   need_conda_program conda-dart dart-sdk=3 dart
   need_conda_program conda-deno deno=2 deno

@@ -130,7 +130,8 @@ std::optional<CompiledLayout> VmLayout::LayoutOf(AddressRange code) const {
   const auto stubs = read(stubs_, *blob);
   const auto exception_handler = read(exception_handler_, *blob);
   const auto deopt_handler = read(deopt_handler_, *blob);
-  if (stubs && exception_handler >= stubs && deopt_handler > exception_handler) {
+  if (stubs && exception_handler && deopt_handler && exception_handler >= stubs &&
+      deopt_handler > exception_handler) {
     layout.call_stubs = *stubs;
     layout.exception_handler = *exception_handler;
     // A return address is looked up one byte early.
