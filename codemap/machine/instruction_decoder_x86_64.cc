@@ -193,6 +193,12 @@ class Translator {
     }
   }
 
+  // HotSpot's memory fence adds zero to the top of the stack, which may hold a return address.
+  bool AddsZero() const {
+    return in_.mnemonic == ZYDIS_MNEMONIC_ADD &&
+           operands_[1].type == ZYDIS_OPERAND_TYPE_IMMEDIATE && operands_[1].imm.value.u == 0;
+  }
+
   void NoteMemory(const ZydisDecodedOperand& operand, bool is_written) {
     const int64_t displacement = operand.mem.disp.value;
     if (operand.mem.base == ZYDIS_REGISTER_RIP) {
@@ -204,7 +210,7 @@ class Translator {
     }
     if (operand.mem.base == ZYDIS_REGISTER_RBP && displacement < 0)
       out_.accesses_below_frame_pointer = true;
-    if (!is_written) return;
+    if (!is_written || AddsZero()) return;
 
     out_.to = OperandOf(operand);
     out_.stored_bytes = operand.size / 8;

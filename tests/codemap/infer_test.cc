@@ -4,6 +4,7 @@
 #include <random>
 
 #include "codemap/layouts.h"
+#include "codemap/machine/instruction_decoder.h"
 #include "tests/support/results.h"
 #include "vm_profiler/profiler.h"
 #include "vm_profiler/verifier.h"
@@ -26,6 +27,8 @@ CODE(pushes_and_epilogues, R"(
   add rsp, 24; pop rbp; pop rbx; ret
 1: mov rbx, [rsp + 32]; mov rbp, [rsp + 24]; lea rsp, [rsp + 40]; jmp rsi
 2: ret)");
+
+CODE(fence, "lock add dword ptr [rsp], 0; xor eax, eax; ret");
 
 CODE(frame_of_any_size, R"(
   push rbp; mov rbp, rsp; push r12; mov r12d, edi; shl rdi, 4; sub rsp, rdi
@@ -143,6 +146,14 @@ MATCHER(IsExact, "") {
 
 TEST(Infer, PushesAndSeveralEpilogues) {
   EXPECT_THAT(Step(BYTES(pushes_and_epilogues)), IsExact());
+}
+
+TEST(Infer, AFenceLeavesTheReturnAddressInPlace) {
+  EXPECT_EQ(machine::Decode(BYTES(fence), Address(), 0)
+                .value_or(machine::Instruction{.stored_bytes = 1})
+                .stored_bytes,
+            0);
+  EXPECT_THAT(Step(BYTES(fence)), IsExact());
 }
 
 TEST(Infer, FramesOfAnySizeOrAlignment) {

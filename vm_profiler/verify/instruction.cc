@@ -103,9 +103,7 @@ InstructionEffect EffectOf(const Instruction& decoded, const Registers& before) 
                            .moves_stack_elsewhere = MovesStackElsewhere(in)};
   NoteCopiedWords(in, before, effect);
   const Operand& written = in.op == Op::kExchange && in.to.is_register() ? in.from : in.to;
-  // HotSpot's memory fence adds zero to the top of the stack, which may hold a return address.
-  const bool adds_nothing = in.op == Op::kAddToMemory && in.addend == 0;
-  if (const std::optional<Cell> cell = MemoryCellOf(written, before); cell && !adds_nothing)
+  if (const std::optional<Cell> cell = MemoryCellOf(written, before))
     effect.written_memory = {Address(Raw(*cell)), in.stored_bytes};
   effect.hazard = in.disturbs_stepping ? StepHazard::kKernelOrTrapFlag
                                        : StepperHazardOf(in, effect.written_memory);
