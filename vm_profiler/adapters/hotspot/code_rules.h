@@ -13,7 +13,8 @@ namespace vmp::hotspot_adapter {
 Result<UnwindTable> RulesForInterpreter(AddressRange code, std::span<const Codelet> codelets);
 
 // For the parts of a compiled method, in order. `code` ends at the call stubs.
-UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout);
+UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout,
+                           std::span<const CodeOffset> described_places);
 UnwindTable RulesForCallStubs();
 UnwindTable RulesForExceptionHandler(const CompiledLayout& layout);
 // The handler's frame shows its method, as an interpreter's does, through a slot. That leads to the

@@ -2,6 +2,7 @@
 // the few instructions that would mislead it.
 #include <algorithm>
 #include <array>
+#include <map>
 #include <string>
 
 #include "codemap/infer/infer.h"
@@ -250,13 +251,39 @@ Result<UnwindTable> RulesForInterpreter(AddressRange code, std::span<const Codel
   return table.Build();
 }
 
-UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout) {
+UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout,
+                           std::span<const CodeOffset> described_places) {
   Entries entries;
   for (const CodeOffset entry : layout.entries) entries.push_back({entry, layouts::AtEntry()});
   // The VM may have overwritten the prologue with a jump already, while frames still run the rest.
   if (layout.frame_complete) entries.push_back({*layout.frame_complete, BodyRule(layout)});
   // Other threads patch calls in the code, and inference must see the same bytes throughout.
-  return Infer(std::string(BytesOf(code)), code.start, {.entries = entries});
+  const std::string bytes(BytesOf(code));
+  const UnwindTable inferred = Infer(bytes, code.start, {.entries = entries});
+  if (!layout.frame_complete) return inferred;
+
+  // Inference can misjudge a catch block, since no branch leads there. But the frame is always
+  // complete at a call that the compiler has described. A branch and a `ret` can look like one.
+  constexpr size_t kCallSize = 5;
+  const UnwindRule body = BodyRule(layout);
+  std::map<CodeOffset, std::optional<UnwindRule>> rows;
+  for (const CodeOffset end : described_places) {
+    if (Raw(end) < kCallSize || bytes[Raw(end) - kCallSize] != '\xe8' ||
+        bytes[Raw(end) - 1] == '\xc3')
+      continue;
+    const CodeOffset last_byte{Raw(end) - 1};
+    if (const auto rule = inferred.RuleAt(last_byte);
+        rule && (rule->cfa == body.cfa || rule->cfa.base == kRbp))
+      continue;
+    rows[last_byte] = body;
+    if (Raw(end) < code.size) rows[end] = inferred.RuleAt(end);
+  }
+  if (rows.empty()) return inferred;
+  for (size_t i = 0; i < inferred.row_count(); ++i)
+    rows.try_emplace(inferred.row(i).start, inferred.row(i).rule);
+  UnwindTableBuilder builder;
+  for (const auto& [start, rule] : rows) rule ? builder.Add(start, *rule) : builder.AddGap(start);
+  return Built(builder);
 }
 
 UnwindTable RulesForCallStubs() { return Always(layouts::AtEntry()); }

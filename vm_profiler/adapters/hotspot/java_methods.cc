@@ -62,6 +62,16 @@ JavaMethod DescribeMethod(jvmtiEnv& jvmti, const JavaClass& owner, jmethodID met
   return described;
 }
 
+std::vector<CodeOffset> DescribedPlaces(const void* records, AddressRange code) {
+  std::vector<CodeOffset> places;
+  for (const PCStackInfo& record : InlineRecords(records)) {
+    const size_t offset = Address::Of(record.pc) - code.start;
+    if (offset <= code.size && (places.empty() || offset > Raw(places.back())))
+      places.push_back(static_cast<CodeOffset>(offset));
+  }
+  return places;
+}
+
 const JavaMethod& CompiledSources::Find(jvmtiEnv& jvmti, JNIEnv& jni, jmethodID method) {
   if (const auto found = methods_.find(method); found != methods_.end()) return found->second;
   jclass owner = nullptr;

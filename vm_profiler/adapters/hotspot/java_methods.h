@@ -45,6 +45,10 @@ struct JavaMethod {
 JavaClass DescribeClass(jvmtiEnv& jvmti, jclass type);
 JavaMethod DescribeMethod(jvmtiEnv& jvmti, const JavaClass& owner, jmethodID method);
 
+// Returns the places in `code` that the compiler has described, in order. `records` is what
+// CompiledMethodLoad has passed.
+std::vector<CodeOffset> DescribedPlaces(const void* records, AddressRange code);
+
 // Describes compiled methods. It remembers methods, since most are inlined in many places. Only one
 // thread at a time may use it.
 class CompiledSources {

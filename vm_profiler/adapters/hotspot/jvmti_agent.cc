@@ -96,7 +96,7 @@ class VmCode {
       return AddressRange{code.start + Raw(start), Raw(end) - Raw(start)};
     };
     Region body{.range = between({}, parts->call_stubs), .tier = TierOf(parts->compiler)};
-    body.rules = RulesForMethod(body.range, *parts);
+    body.rules = RulesForMethod(body.range, *parts, DescribedPlaces(records, body.range));
     sources_.Describe(jvmti_, *jni, method, records, body);
 
     std::vector<RegionId> ids;
