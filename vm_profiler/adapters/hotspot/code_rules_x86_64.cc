@@ -259,7 +259,7 @@ UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout,
   if (layout.frame_complete) entries.push_back({*layout.frame_complete, BodyRule(layout)});
   // Other threads patch calls in the code, and inference must see the same bytes throughout.
   const std::string bytes(BytesOf(code));
-  const UnwindTable inferred = Infer(bytes, code.start, {.entries = entries});
+  UnwindTable inferred = Infer(bytes, code.start, {.entries = entries});
   if (!layout.frame_complete) return inferred;
 
   // Inference can misjudge a catch block, since no branch leads there. But the frame is always
