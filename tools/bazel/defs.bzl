@@ -2,7 +2,8 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
-_COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wconversion", "-Werror"]
+# A user's compiler may know more warnings than ours, so -Werror is left to a config in .bazelrc.
+_COPTS = ["-std=c++20", "-Wall", "-Wextra", "-Wconversion"]
 
 # Designated initializers leave options at their defaults on purpose.
 _COPTS_FOR_OPTIONS = ["-Wno-missing-field-initializers"]

@@ -180,6 +180,7 @@ run_bazel() {
   case ${1:-} in
     aquery | build | coverage | cquery | fetch | info | query | run | test)
       if [[ -d /usr/share/bazel/rules/cc ]]; then set -- "$1" --config=offline "${@:2}"; fi
+      if [[ -n ${VMP_WERROR:-} ]]; then set -- "$1" --config=werror "${@:2}"; fi
       ;;
   esac
   "${bazel_command[@]}" "$@"
