@@ -14,6 +14,7 @@ namespace internal {
 struct TableData;
 class Registry;
 struct BuilderAccess;
+struct TableAccess;
 }  // namespace internal
 
 // The rules for one region, by offset. Immutable, cheap to copy, and usable from any thread.
@@ -37,6 +38,7 @@ class UnwindTable {
  private:
   friend class UnwindTableBuilder;
   friend class internal::Registry;
+  friend struct internal::TableAccess;
 
   std::shared_ptr<const internal::TableData> data_;
 };

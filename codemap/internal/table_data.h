@@ -7,6 +7,7 @@
 
 #include "codemap/internal/packed_rule.h"
 #include "codemap/internal/published.h"
+#include "codemap/unwind_table.h"
 
 namespace vmp::internal {
 
@@ -48,6 +49,11 @@ struct TableData {
   std::vector<RareRule> rare_rules;
   std::vector<std::vector<uint8_t>> expressions;
   std::vector<AddressRange> expression_ranges;  // For `published`.
+};
+
+struct TableAccess {
+  // Null for a table with no rules.
+  static const TableData* DataOf(const UnwindTable& table) { return table.data_.get(); }
 };
 
 // Where the DWARF expressions of a rule are. For a rule in a table, an ExpressionId is an index
