@@ -15,10 +15,26 @@ namespace {
 constexpr int kExitFailure = 1;
 constexpr int kExitUsage = 2;
 
+// A flag that hands the generated code to some other tool.
+struct ToolFlag {
+  const char* name;
+  const char* help;
+  vmp::Status (*start)();
+};
+
+constexpr auto kToolFlags = std::to_array<ToolFlag>({
+    {"--exception-unwinding", "Let exceptions and backtrace() pass through generated code",
+     vmp::StartExceptionUnwinding},
+    {"--gdb-jit", "Show generated code to GDB and LLDB", vmp::StartGdbJit},
+    {"--jitdump", "Write generated code to jit-PID.dump, for perf inject and samply",
+     vmp::StartJitdump},
+    {"--perf-map", "List generated code in /tmp/perf-PID.map, for perf", vmp::StartPerfMap},
+});
+
 struct CommandLine {
   std::string program;
   VmOptions vm;
-  bool perf_map = false;
+  std::vector<const ToolFlag*> tools;
   bool profile = false;
   vmp::ProfilerOptions profiler;
   uint64_t allocation_interval = 0;  // Zero for none.
@@ -47,7 +63,8 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
              {"corrupt", Rules::kCorrupt},
              {"withheld", Rules::kWithheld}},
             "Where unwind rules come from (emitted)");
-  app.add_flag("--perf-map", line.perf_map, "List generated code in /tmp/perf-PID.map, for perf");
+  for (const ToolFlag& tool : kToolFlags)
+    app.add_flag_callback(tool.name, [&] { line.tools.push_back(&tool); }, tool.help);
   const auto [clock, alloc, metric] = vmp::cli::sampling_flags::Add(
       app, line.profiler.clock, line.allocation_interval, line.metric);
   const std::array profiling = {
@@ -131,7 +148,10 @@ bool RunProfiled(Vm& vm, const CommandLine& line) {
 
 bool Run(const CommandLine& line) {
   const vmp::Result<std::string> source = ReadScript(line.program);
-  if (!Succeeded(source) || (line.perf_map && !Succeeded(vmp::StartPerfMap()))) return false;
+  if (!Succeeded(source)) return false;
+  for (const ToolFlag* tool : line.tools) {
+    if (!Succeeded(tool->start())) return false;
+  }
   if (line.verify) {
     const auto run = RunVerified(line.program, source.value(), line.vm, line.verifier);
     if (!Succeeded(run)) return false;

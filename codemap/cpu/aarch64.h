@@ -71,6 +71,9 @@ inline constexpr std::array<std::string_view, kRegisterCount> kRegisterNames = {
 
 namespace internal {
 
+// The CPU's number in an ELF header, and in a jitdump's.
+inline constexpr uint16_t kElfMachine = 183;
+
 inline constexpr bool kSignsReturnAddresses = true;
 inline uintptr_t WithoutSignature(uintptr_t return_address) {
   // The hint is xpaclri, which does nothing on a CPU that has no pointer authentication.

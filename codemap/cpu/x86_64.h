@@ -54,6 +54,9 @@ inline constexpr std::array<std::string_view, kRegisterCount> kRegisterNames = {
 
 namespace internal {
 
+// The CPU's number in an ELF header, and in a jitdump's.
+inline constexpr uint16_t kElfMachine = 62;
+
 inline constexpr bool kSignsReturnAddresses = false;
 constexpr uintptr_t WithoutSignature(uintptr_t return_address) { return return_address; }
 

@@ -4,8 +4,6 @@
 #include <limits>
 #include <utility>
 
-#include "codemap/internal/out_of_memory.h"
-
 namespace vmp::internal {
 namespace {
 
@@ -113,7 +111,7 @@ Result<RegionId> Registry::Insert(Layer layer, Region region, Address alias_of,
   record->pending = std::move(pending);
   record->start = region.range.start;
 
-  const WriterLock lock(mutex_);
+  WriterLock lock(mutex_);
   auto& [name, file] = *files_.try_emplace(std::move(region.function.file)).first;
   file = {BytesOfArray(name), file.users + 1};
   record->file = &file.name;
@@ -125,34 +123,69 @@ Result<RegionId> Registry::Insert(Layer layer, Region region, Address alias_of,
   record->id = last_id_ = RegionId{Raw(last_id_) + 1};
   Place(*record, region.range.start);
   by_id_.push_back(*record.release());
-  if (watcher_) SkipIfOutOfMemory([&] { watcher_(*by_id_.rbegin()); });
   if (observer_ != nullptr) observer_(*this, Change::kAdded, *by_id_.rbegin());
-  return last_id_;
+  const RegionId id = last_id_;
+  lock.guard.unlock();
+
+  TellWatcher(layer, region.range);
+  return id;
 }
 
 Status Registry::Move(RegionId id, Address new_start) {
-  const WriterLock lock(mutex_);
+  WriterLock lock(mutex_);
   RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return NotRegistered(id);
   if (Status valid = CheckRange({new_start, record->size}); !valid.ok()) {
     return About(record->source().name(), record->size, valid.error());
   }
+  const Layer layer = record->layer;
+  const AddressRange old_range{record->start, record->size};
   TreeOf(*record).Erase(record->start);
   Place(*record, new_start);
-  if (watcher_) SkipIfOutOfMemory([&] { watcher_(*record); });
   if (observer_ != nullptr) observer_(*this, Change::kMoved, *record);
+  lock.guard.unlock();
+
+  TellWatcher(layer, old_range);
+  TellWatcher(layer, {new_start, old_range.size});
   return {};
 }
 
 Status Registry::Remove(RegionId id) {
-  const WriterLock lock(mutex_);
+  WriterLock lock(mutex_);
   RegionRecord* record = FindRegistered(id);
   if (record == nullptr) return NotRegistered(id);
+  const Layer layer = record->layer;
+  const AddressRange range{record->start, record->size};
   TreeOf(*record).PublishWith({record->start, nullptr}, epochs_.current());
   RecordList removed;
   removed.push_back(*record);
   EndChange(removed);
+  lock.guard.unlock();
+
+  TellWatcher(layer, range);
   return {};
+}
+
+void Registry::TellWatcher(Layer layer, AddressRange changed) const {
+  const Watcher watcher = watcher_.load();
+  if (watcher != nullptr && (layer == Layer::kRegion || layer == Layer::kArena)) watcher(changed);
+}
+
+std::optional<Registry::CopiedRegion> Registry::Copy(RegionId id) {
+  const WriterLock lock(mutex_);
+  const RegionRecord* record = FindRegistered(id);
+  if (record == nullptr) return std::nullopt;
+  const std::string_view packed(record->packed_source, record->source_size);
+  Region region = SourceMap::Unpack(packed, record->source().file()).value_or(Region());
+  region.range = {record->start, record->size};
+  region.tier = record->tier;
+  if (record->rules != nullptr) {
+    // A table that RepairChild has abandoned is never freed, and so needs no owner.
+    const ByContents::Table owner =
+        id > last_id_before_repair_ ? tables_.find(record->rules)->first : nullptr;
+    region.rules.data_ = ByContents::Table(owner, record->rules);
+  }
+  return CopiedRegion{std::move(region), record->alias_of};
 }
 
 std::optional<AddressRange> Registry::RangeOf(RegionId id) {
@@ -186,14 +219,6 @@ std::vector<RegionId> Registry::Overlapping(Layer layer, AddressRange range) {
     if (last.region == nullptr || last.start + last.region->size <= range.start) return ids;
     ids.push_back(last.region->id);
     end = last.start;
-  }
-}
-
-void Registry::SetWatcher(Watcher watcher) {
-  const WriterLock lock(mutex_);
-  watcher_ = std::move(watcher);
-  for (const RegionRecord& record : by_id_) {
-    if (watcher_ && record.unlinked_in == Epoch::kNone) watcher_(record);
   }
 }
 
@@ -308,7 +333,6 @@ void Registry::RepairChild(bool was_being_changed) {
   Abandon(history_);
   Abandon(tables_);
   Abandon(files_);
-  Abandon(watcher_);
   last_id_before_repair_ = last_id_;
   for (RangeTree& tree : trees_) {
     tree.AbandonDraft();

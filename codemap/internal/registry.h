@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <boost/intrusive/list.hpp>
 #include <boost/intrusive/set.hpp>
 #include <boost/intrusive/slist.hpp>
@@ -85,10 +86,19 @@ class Registry {
   std::vector<RegionId> Overlapping(Layer layer, AddressRange range);
   size_t distinct_table_count();
 
-  // The watcher is called, under the lock, for each region that is there now, and then for each
-  // that is added or moved. It may not call the registry. An empty one ends the watch.
-  using Watcher = std::function<void(const RegionRecord&)>;
-  void SetWatcher(Watcher watcher);
+  // Gives nothing unless the region is registered.
+  struct CopiedRegion {
+    Region region;
+    Address alias_of;  // Zero unless it is an alias.
+  };
+  std::optional<CopiedRegion> Copy(RegionId id);
+
+  // The watcher is told of each range in which a region or an arena has come or gone. It is called
+  // by the thread that made the change, before that change returns, and with the lock released. So
+  // calls may overlap or come out of order, and it has to ask what is there now. Null ends the
+  // watch.
+  using Watcher = void (*)(AddressRange changed) noexcept;
+  void SetWatcher(Watcher watcher) { watcher_ = watcher; }
 
   // For a reader in another process.
   const PublishedCodeMap& published() const { return published_; }
@@ -124,7 +134,7 @@ class Registry {
     explicit WriterLock(ForkAwareMutex& mutex) : guard(mutex) {}
 
     ScopedActivity activity;
-    std::lock_guard<ForkAwareMutex> guard;
+    std::unique_lock<ForkAwareMutex> guard;
   };
   using RecordList = boost::intrusive::slist<RegionRecord, boost::intrusive::cache_last<true>>;
 
@@ -136,6 +146,7 @@ class Registry {
   RegionRecord* FindRegistered(RegionId id);
   void Place(RegionRecord& record, Address start);
   void Invalidate(AddressRange range);
+  void TellWatcher(Layer layer, AddressRange changed) const;
   void Vacate(RegionRecord& record);
   void EndChange(RecordList& unlinked);
   void Reclaim();
@@ -158,7 +169,7 @@ class Registry {
   // The records up to this one use tables and names that RepairChild has abandoned.
   RegionId last_id_before_repair_ = RegionId::kNone;
   PublishedCodeMap published_;
-  Watcher watcher_;
+  std::atomic<Watcher> watcher_{nullptr};
   Observer observer_ = nullptr;
   ForkAwareMutex mutex_;
 };

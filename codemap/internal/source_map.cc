@@ -141,7 +141,16 @@ PositionRow SourceMap::Row(size_t index) const {
           static_cast<InlinedCallIndex>(columns[3] - 1)};
 }
 
-std::vector<SourceFrame> SourceMap::Expand(CodeOffset offset) const {
+SourceMap::FrameView SourceMap::FrameOf(InlinedCallIndex inlined_call,
+                                        SourcePosition position) const {
+  if (inlined_call == InlinedCallIndex::kNone) return {name(), file_, header_.line, position};
+  const PackedCall call = PackedCallAt(static_cast<size_t>(inlined_call));
+  const std::string_view text = packed_.substr(text_at() + call.text_at);
+  return {text.substr(0, call.name_size), text.substr(call.name_size, call.file_size), call.line,
+          position, inlined_call};
+}
+
+SourceMap::FrameView SourceMap::InnermostFrameAt(CodeOffset offset) const {
   PositionRow row{{}, {header_.line}};
   for (size_t low = 0, high = header_.row_count; low < high;) {
     const size_t middle = std::midpoint(low, high);
@@ -152,16 +161,21 @@ std::vector<SourceFrame> SourceMap::Expand(CodeOffset offset) const {
       high = middle;
     }
   }
+  return FrameOf(row.inlined_call, row.position);
+}
 
+std::optional<SourceMap::FrameView> SourceMap::CallerOf(const FrameView& frame) const {
+  if (frame.inlined_call == InlinedCallIndex::kNone) return std::nullopt;
+  const PackedCall call = PackedCallAt(static_cast<size_t>(frame.inlined_call));
+  return FrameOf(call.caller, call.call_site);
+}
+
+std::vector<SourceFrame> SourceMap::Expand(CodeOffset offset) const {
   std::vector<SourceFrame> frames;
-  SourcePosition position = row.position;
-  for (InlinedCallIndex index = row.inlined_call; index != InlinedCallIndex::kNone;) {
-    InlinedCall call = Call(static_cast<size_t>(index));
-    frames.push_back({std::move(call.callee), position});
-    position = call.call_site;
-    index = call.caller;
+  for (std::optional frame = InnermostFrameAt(offset); frame; frame = CallerOf(*frame)) {
+    frames.push_back(
+        {{std::string(frame->name), std::string(frame->file), frame->first_line}, frame->position});
   }
-  frames.push_back({{std::string(name()), std::string(file_), header_.line}, position});
   std::ranges::reverse(frames);
   return frames;
 }

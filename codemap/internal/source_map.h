@@ -28,6 +28,18 @@ class SourceMap {
   // Returns the frames at `offset`: the region's own function first, then those inlined into it.
   std::vector<SourceFrame> Expand(CodeOffset offset) const;
 
+  // The same frames one at a time, from the innermost, as views. These two are async-signal-safe.
+  struct FrameView {
+    std::string_view name;
+    std::string_view file;
+    uint32_t first_line = 0;
+    SourcePosition position;
+    InlinedCallIndex inlined_call = InlinedCallIndex::kNone;
+  };
+  FrameView InnermostFrameAt(CodeOffset offset) const;
+  // Gives nothing for the region's own function.
+  std::optional<FrameView> CallerOf(const FrameView& frame) const;
+
  private:
   using Columns = std::array<uint32_t, 4>;
   struct Header {
@@ -48,6 +60,7 @@ class SourceMap {
   PositionRow Row(size_t index) const;
   PackedCall PackedCallAt(size_t index) const;
   InlinedCall Call(size_t index) const;
+  FrameView FrameOf(InlinedCallIndex inlined_call, SourcePosition position) const;
 
   Header header_{};
   std::string_view packed_;

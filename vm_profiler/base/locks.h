@@ -13,6 +13,7 @@ enum class LockRank : uint8_t {
   // The dynamic loader's own lock. The host may call us while it holds that, so it comes first.
   kLoader,
   // For a SlowWorkMutex:
+  kBacktraceSymbols,
   kProfilerControl,
   kCollectorPass,
   kListings,
@@ -24,6 +25,7 @@ enum class LockRank : uint8_t {
   kSignalSource,
   kCollector,
   kInterrupter,
+  kCodeFeed,
   kRegisteredFrames,
   kModules,
 };

@@ -44,6 +44,8 @@ std::shared_ptr<const Image> OpenImageFile(const std::string& path,
 // Returns an empty range if the image, whose `file` must be set, has no such section.
 AddressRange FindSectionInMemory(const LoadedImage& image, std::string_view name);
 // The same for the address of a symbol that it defines. This reads all of its symbols.
-std::optional<Address> FindSymbolInMemory(const LoadedImage& image, std::string_view name);
+enum class SymbolKind : uint8_t { kVariable, kFunction };
+std::optional<Address> FindSymbolInMemory(const LoadedImage& image, std::string_view name,
+                                          SymbolKind kind = SymbolKind::kVariable);
 
 }  // namespace vmp::internal

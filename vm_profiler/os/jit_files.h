@@ -72,4 +72,9 @@ class GrowingFile {
 // Appends to a file in a directory that anyone may write to, and so follows no link.
 Status AppendToOwnFile(const std::string& path, std::string_view text, bool truncate);
 
+// perf learns where a process's jitdump is by seeing the file mapped as code. The mapping is never
+// removed, so that a later `perf record --pid` finds it too. `path` must be canonical.
+Status MapJitdump(const std::string& path);
+bool IsJitdumpMapped(const std::string& path);
+
 }  // namespace vmp::internal

@@ -1,5 +1,6 @@
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +14,7 @@
 #include "vm_profiler/os/files.h"
 #include "vm_profiler/os/jit_files.h"
 #include "vm_profiler/os/mapping.h"
+#include "vm_profiler/os/memory_map.h"
 
 namespace vmp::internal {
 namespace {
@@ -140,6 +142,24 @@ Status AppendToOwnFile(const std::string& path, std::string_view text, bool trun
   }
   close(file);
   return outcome;
+}
+
+Status MapJitdump(const std::string& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+  if (!file.is_open() ||
+      mmap(nullptr, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file.number(), 0) == MAP_FAILED)
+    return SystemError("cannot map " + path + " as code, which perf needs in order to find it");
+  return {};
+}
+
+bool IsJitdumpMapped(const std::string& path) {
+  std::string line(2 * size_t{PATH_MAX}, '\0');
+  bool is_mapped = false;
+  ForEachMappedRange(kOwnMemoryMap, line, [&](const MappedRange& mapped) {
+    is_mapped = mapped.path == path;
+    return !is_mapped;
+  });
+  return is_mapped;
 }
 
 }  // namespace vmp::internal

@@ -321,13 +321,15 @@ AddressRange FindSectionInMemory(const LoadedImage& image, std::string_view name
                             : AddressRange();
 }
 
-std::optional<Address> FindSymbolInMemory(const LoadedImage& image, std::string_view name) {
+std::optional<Address> FindSymbolInMemory(const LoadedImage& image, std::string_view name,
+                                          SymbolKind kind) {
+  const int type = kind == SymbolKind::kFunction ? STT_FUNC : STT_OBJECT;
   constexpr size_t kLargestTable = size_t{64} << 20;
   const ElfSections sections(*image.file);
   for (const char* table : {".dynsym", ".symtab"}) {
     const SymbolTable symbols = sections.CopySymbols(table, kLargestTable);
     for (const Elf64_Sym& symbol : symbols.entries) {
-      if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT &&
+      if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == type &&
           symbols.NameOf(symbol) == name)
         return image.bias + symbol.st_value;
     }
