@@ -32,6 +32,7 @@ LAYERS = [
     "vm_profiler/malloc_hooks",
     "vm_profiler/session",
     "vm_profiler/publish",
+    "vm_profiler/backtrace",
     "vm_profiler/verify/stepper",
     "vm_profiler/verify",
     "vm_profiler/c_abi",

@@ -2,6 +2,7 @@
 // except where noted.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <string_view>
 
@@ -22,13 +23,14 @@ struct PlaceDescription {
 
   // Without the part of `text` that is unused.
   size_t used_size() const { return offsetof(PlaceDescription, text) + name_size + file_size; }
-  // This allocates. The sizes need not be trusted.
+  // The sizes need not be trusted.
+  std::string_view name() const { return {text.data(), std::min<size_t>(name_size, text.size())}; }
+  std::string_view file() const {
+    return {name().end(), std::min<size_t>(file_size, text.size() - name().size())};
+  }
+  // This allocates.
   LocationDescription Expand() const {
-    const std::string_view all(text.data(), text.size());
-    const std::string_view name = all.substr(0, name_size);
-    const SourceFunction function{std::string(name),
-                                  std::string(all.substr(name.size(), file_size)), first_line};
-    return {Tier::kInterpreted, {{function, {line}}}};
+    return {Tier::kInterpreted, {{{std::string(name()), std::string(file()), first_line}, {line}}}};
   }
 
   uint32_t first_line;

@@ -47,6 +47,11 @@ void PlaceCache::End(RegionId place, PlaceDescription& description, bool is_whol
 }
 
 std::optional<LocationDescription> PlaceCache::Find(RegionId place) {
+  PlaceDescription copy;
+  return Copy(place, copy) ? std::optional(copy.Expand()) : std::nullopt;
+}
+
+bool PlaceCache::Copy(RegionId place, PlaceDescription& out) {
   // An entry that a thread held at a fork stays busy in the child, so the wait has a limit.
   constexpr int kMostWaits = 100;
   const size_t first = FirstWayOf(place);
@@ -55,16 +60,16 @@ std::optional<LocationDescription> PlaceCache::Find(RegionId place) {
     for (size_t way = first; way < first + kWays; ++way) {
       RegionId key = place;
       if (KeyAt(way).compare_exchange_strong(key, kBusy, std::memory_order_acquire)) {
-        const PlaceDescription copy = descriptions_[way];
+        out = descriptions_[way];
         KeyAt(way).store(place, std::memory_order_release);
-        return copy.Expand();
+        return true;
       }
       is_any_busy |= key == kBusy;
     }
     if (!is_any_busy) break;
     std::this_thread::sleep_for(std::chrono::microseconds(100));
   }
-  return std::nullopt;
+  return false;
 }
 
 }  // namespace vmp::internal

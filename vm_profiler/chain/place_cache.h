@@ -13,7 +13,7 @@ namespace vmp::internal {
 //
 // Invariant: a description belongs to whoever changed its key to kBusy, until that thread stores
 // another key. While the key is a place's id, the description is that place's, and is whole. Nobody
-// waits for a busy entry in a signal handler: the place is just described again, in another.
+// waits for a busy entry in a walk: the place is just described again, in another.
 class PlaceCache final : public PlaceStore {
  public:
   // Returns null if there is no memory. A cache is never freed, since a handler may be using it.
@@ -22,6 +22,9 @@ class PlaceCache final : public PlaceStore {
   PlaceDescription* BeginIfNew(RegionId place) override;
   void End(RegionId place, PlaceDescription& description, bool is_whole) override;
 
+  // Both fail if the place has been pushed out. They wait up to 10 ms for a busy entry, so the
+  // sampling handler must not call them.
+  bool Copy(RegionId place, PlaceDescription& out);
   std::optional<LocationDescription> Find(RegionId place);
 
  private:

@@ -26,6 +26,8 @@ inline AddressRange RangeOf(const stack_t& signal_stack) {
   if ((signal_stack.ss_flags & SS_DISABLE) != 0) return {};
   return {Address::Of(signal_stack.ss_sp), signal_stack.ss_size};
 }
+// Empty if the calling thread has none. Async-signal-safe.
+AddressRange ThisThreadSignalStack();
 
 // A signal kills the process if the thread's alternate stack has no room for the kernel's frame.
 // This is the least size that has room for that and for a handler that takes `for_handler`.

@@ -105,10 +105,14 @@ size_t SmallestUsableSignalStack(size_t for_handler) {
   return std::min((frame != 0 ? frame : kOldKernelsFrame) + for_handler, kTraditionalSize);
 }
 
-Status ProvideSignalStack() {
+AddressRange ThisThreadSignalStack() {
   stack_t current{};
   sigaltstack(nullptr, &current);
-  if (const size_t size = RangeOf(current).size; size != 0) {
+  return RangeOf(current);
+}
+
+Status ProvideSignalStack() {
+  if (const size_t size = ThisThreadSignalStack().size; size != 0) {
     constexpr size_t kForHandler = 2048;
     const size_t needed = SmallestUsableSignalStack(kForHandler);
     if (size >= needed) return {};

@@ -18,8 +18,8 @@ inline constinit std::atomic<void (*)(const PublishedThread&)> on_thread_publish
 // How far a thread's ThreadStacks lie from its thread pointer. It is the same for every thread.
 size_t OffsetOfThreadStacks();
 
-// ThisThreadStacks for use within malloc, where the C library may hold the thread's lock. It
-// neither locks nor allocates, but its first call on a thread may read a file.
+// ThisThreadStacks for use within malloc or a signal handler, where the C library may hold the
+// thread's lock. It neither locks nor allocates, but its first call on a thread may read a file.
 const ThreadStacks& ThisThreadStacksWithoutLocks();
 
 }  // namespace vmp::internal

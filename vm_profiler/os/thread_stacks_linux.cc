@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "vm_profiler/base/own_work.h"
 #include "vm_profiler/os/memory_map.h"
+#include "vm_profiler/os/raw_syscall.h"
 #include "vm_profiler/os/thread_stacks.h"
 
 extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier)
@@ -59,10 +61,18 @@ AddressRange OtherThreadBounds() {
   return range.size != 0 ? BoundsBelow(top, top - range.start) : range;
 }
 
+bool IsOnSignalStack() {
+  stack_t current{};
+  return internal::RawSyscall(SYS_sigaltstack, 0, &current) == 0 &&
+         (current.ss_flags & SS_ONSTACK) != 0;
+}
+
 AddressRange BoundsFromMemoryMap() {
   const AddressRange other = OtherThreadBounds();
   // In the child of a fork, the thread's id is the process's even if it runs on a thread's stack.
-  const bool is_main = gettid() == getpid() && !other.Contains(internal::AddressInThisFrame());
+  // But the main thread's descriptor may share a mapping with its alternate signal stack.
+  const bool is_main = gettid() == getpid() &&
+                       (!other.Contains(internal::AddressInThisFrame()) || IsOnSignalStack());
   return is_main ? MainThreadBounds() : other;
 }
 

@@ -20,13 +20,17 @@ using std::chrono::nanoseconds;
 // The operating system's number for a process.
 enum class ProcessId : int64_t {};
 
-// These two are async-signal-safe.
+// These three are async-signal-safe.
 nanoseconds MonotonicTime();
 nanoseconds ThisThreadCpuTime();
+nanoseconds ThisProcessCpuTime();
 
 // What timers need to know of a thread. Good until that thread exits.
 struct OsThread {
   static OsThread This();
+  // For any thread of this process.
+  static OsThread Of(ThreadId id);
+  bool IsAlive() const;
   // Async-signal-safe, and works from any thread.
   nanoseconds CpuTime() const;
   // How much of that time was spent in the kernel, as sampled by the kernel's tick. Also

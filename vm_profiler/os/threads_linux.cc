@@ -34,6 +34,16 @@ nanoseconds MonotonicTime() { return Read(CLOCK_MONOTONIC); }
 
 nanoseconds ThisThreadCpuTime() { return Read(CLOCK_THREAD_CPUTIME_ID); }
 
+nanoseconds ThisProcessCpuTime() { return Read(CLOCK_PROCESS_CPUTIME_ID); }
+
+// The kernel makes a thread's clock from the complement of its id, and three bits for the kind.
+OsThread OsThread::Of(ThreadId id) {
+  constexpr uint32_t kExactTimeOfThread = 6;
+  return {id, static_cast<clockid_t>(~static_cast<uint32_t>(id) << 3 | kExactTimeOfThread)};
+}
+
+bool OsThread::IsAlive() const { return clock_getres(cpu_clock, nullptr) == 0; }
+
 OsThread OsThread::This() {
   OsThread thread{ThisThreadId()};
   pthread_getcpuclockid(pthread_self(), &thread.cpu_clock);

@@ -9,12 +9,8 @@ namespace vmp::internal {
 [[gnu::noinline]] OwnWalk WalkFromCaller(const CodeMap::Reader& code, const ThreadStacks& stacks,
                                          Address caller, std::span<Frame> buffer,
                                          size_t max_depth) {
-  __builtin_unwind_init();  // Saves every register that a caller's rule may need.
-  const FramePoint here = ThisFramePoint();
   Context context;
-  context.registers.set_pc(here.pc);
-  context.registers.Set(cpu::kStackPointer, here.sp);
-  context.registers.Set(cpu::kFramePointer, here.fp);
+  ReadContextOfThisFrame(context);
   const WalkResult walk = Walk(code, context, stacks, buffer);
   return FromCaller({buffer.first(walk.frame_count), walk.end, walk.complete}, caller, max_depth);
 }

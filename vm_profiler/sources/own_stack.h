@@ -17,6 +17,15 @@ struct OwnWalk {
   bool complete;
 };
 
+// The calling function's registers. They stay good for as long as that function is running.
+[[gnu::always_inline]] inline void ReadContextOfThisFrame(Context& context) {
+  __builtin_unwind_init();  // Saves every register that a caller's rule may need.
+  const FramePoint here = ThisFramePoint();
+  context.registers.set_pc(here.pc);
+  context.registers.Set(cpu::kStackPointer, here.sp);
+  context.registers.Set(cpu::kFramePointer, here.fp);
+}
+
 // Both keep up to `max_depth` frames, from the one that has the return address `caller`.
 OwnWalk FromCaller(const OwnWalk& walk, Address caller, size_t max_depth);
 OwnWalk WalkFromCaller(const CodeMap::Reader& code, const ThreadStacks& stacks, Address caller,

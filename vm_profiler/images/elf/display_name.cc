@@ -2,7 +2,6 @@
 
 #include <cxxabi.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <memory>
 
@@ -14,9 +13,7 @@ namespace vmp::internal {
 
 std::string DisplayName(std::string_view symbol) {
   using MallocText = std::unique_ptr<char, decltype(&std::free)>;
-  std::string name(symbol.substr(0, symbol.find('@')));
-  for (const char* suffix : {".cold", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".llvm."})
-    name.resize(std::min(name.size(), name.find(suffix)));
+  std::string name(WithoutSuffixes(symbol));
   if (!IsMangled(name)) return name;
 
   // Rust's older scheme is valid C++ mangling too, so Rust is tried first.

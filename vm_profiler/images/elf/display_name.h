@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -10,8 +11,16 @@ inline bool IsMangled(std::string_view symbol) {
   return symbol.starts_with("_Z") || symbol.starts_with("_R");
 }
 
-// Demangles a symbol. It also drops the symbol's version, the hash that ends a Rust name, and the
-// suffix that a compiler gives to a part or a clone of a function, such as ".cold".
+// Drops a symbol's version, and the suffix that a compiler gives to a part or a clone of a
+// function, such as ".cold". Async-signal-safe.
+inline std::string_view WithoutSuffixes(std::string_view symbol) {
+  for (const char* suffix :
+       {"@", ".cold", ".constprop.", ".isra.", ".part.", ".lto_priv.", ".llvm."})
+    symbol.remove_suffix(symbol.size() - std::min(symbol.size(), symbol.find(suffix)));
+  return symbol;
+}
+
+// Demangles a symbol, without its suffixes or the hash that ends a Rust name.
 std::string DisplayName(std::string_view symbol);
 
 }  // namespace vmp::internal
