@@ -20,7 +20,8 @@ CodeMap& ProcessCodeMap();
 // system's. Repeating the call is cheap.
 Status RegisterThisThread(std::string_view name = {});
 void UnregisterThisThread();
-// Switches the sampling of a registered thread off, or on again.
+// Switches the sampling of a registered thread off, or on again. While a profile samples all
+// threads, this works for the others too, until that profile stops.
 Status SetThreadSampled(ThreadId thread, bool sampled);
 
 inline constexpr size_t kLargestMaxDepth = size_t{1} << 20;
@@ -42,6 +43,9 @@ struct ProfilerOptions {
   // Whether to read the process's perf map or jitdump as it grows, for a JIT that does not register
   // its code in the code map.
   bool read_jit_listings = false;
+  // Whether to sample the threads that have not registered too. Each is found within some tens of
+  // milliseconds. docs/sampling.md says what they must put up with.
+  bool sample_all_threads = false;
 };
 
 // Only one profile can run at a time. In the child of a fork, no profile is running.

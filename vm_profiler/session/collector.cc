@@ -16,6 +16,7 @@ using Quality = Profile::Sample::Quality;
 // reused address cannot be named, so those are read more often.
 constexpr nanoseconds kTimeBetweenPasses = std::chrono::milliseconds(50);
 constexpr nanoseconds kTimeBetweenListings = std::chrono::milliseconds(20);
+constexpr nanoseconds kTimeBetweenFindingThreads = std::chrono::milliseconds(10);
 constexpr nanoseconds kWaitForFork = std::chrono::milliseconds(1);
 constexpr nanoseconds kLongestLook = std::chrono::milliseconds(200);
 constexpr int kSegmentsKept = 8;
@@ -36,29 +37,41 @@ Collector::~Collector() {
   CodeMapAccess::Of(discovery_.map()).RemoveHold(names_);
 }
 
-Status Collector::Start() {
+Status Collector::Start(SampleSource& source) {
   // The first pass is at once, since a JIT may have listed code already.
   if (options_.read_jit_listings) doorbell_.Ring();
-  Status started = FailIfOutOfMemory([this] {
-    return thread_.emplace().Start("vmp collector",
-                                   [this, state = thread_state_] { RunThread(*state); });
+  Status started = FailIfOutOfMemory([&] {
+    return thread_.emplace().Start(
+        "vmp collector", [this, &source, state = thread_state_] { RunThread(*state, source); });
   });
   if (!started.ok()) thread_.reset();
   return started;
 }
 
-void Collector::RunThread(std::atomic<ThreadState>& state) {
+// With very many threads, they are looked for less often, so that it takes a fiftieth of a CPU.
+nanoseconds Collector::TimeBetweenPasses(nanoseconds finding_threads_took) const {
+  const nanoseconds usual = options_.read_jit_listings ? kTimeBetweenListings : kTimeBetweenPasses;
+  if (!options_.sample_all_threads) return usual;
+  return std::clamp(finding_threads_took * 50, kTimeBetweenFindingThreads, usual);
+}
+
+void Collector::RunThread(std::atomic<ThreadState>& state, SampleSource& source) {
   const auto change = [&state](ThreadState from, ThreadState to) {
     return state.compare_exchange_strong(from, to);
   };
   Discovery& discovery = discovery_;
-  while (state == ThreadState::kRunning) {
-    doorbell_.Wait(options_.read_jit_listings ? kTimeBetweenListings : kTimeBetweenPasses);
+  for (nanoseconds finding_threads_took{}; state == ThreadState::kRunning;) {
+    doorbell_.Wait(TimeBetweenPasses(finding_threads_took));
     while (IsForkUnderWay() && state == ThreadState::kRunning) doorbell_.Wait(kWaitForFork);
     if (!change(ThreadState::kRunning, ThreadState::kLooking)) return;
     Discovery::Look look = discovery.TakeLook();
     if (!change(ThreadState::kLooking, ThreadState::kRunning)) return;  // `this` may be gone.
 
+    if (options_.sample_all_threads) {
+      const nanoseconds began = ThisThreadCpuTime();
+      SkipIfOutOfMemory([&] { source.FindThreads(); });
+      finding_threads_took = ThisThreadCpuTime() - began;
+    }
     const std::lock_guard pass(pass_mutex_);
     // What a failed pass leaves in the rings waits for the next, or is counted as they fill up.
     SkipIfOutOfMemory([&] { Collect(std::move(look)); });

@@ -28,7 +28,8 @@ class Collector final : public SampleSink {
   Collector& operator=(const Collector&) = delete;
   ~Collector() override;
 
-  Status Start();
+  // `source` must outlast the collector.
+  Status Start(SampleSource& source);
   // Ends allocation sampling and the collector's thread. One more window can be taken after this.
   void Stop();
   // Appends what was recorded since the last call, with native code unnamed. That is one profile,
@@ -64,7 +65,8 @@ class Collector final : public SampleSink {
 
   enum class ThreadState : uint8_t { kRunning, kLooking, kStopped };
 
-  void RunThread(std::atomic<ThreadState>& state);
+  void RunThread(std::atomic<ThreadState>& state, SampleSource& source);
+  nanoseconds TimeBetweenPasses(nanoseconds finding_threads_took) const;
 
   // These need `pass_mutex_`, and take `mutex_` themselves.
   void Collect(Discovery::Look look);

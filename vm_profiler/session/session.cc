@@ -35,8 +35,10 @@ Status CheckAllocationOptions(const AllocationOptions& options) {
 Result<std::unique_ptr<Session>> Session::Create(Discovery& discovery, SampleSource& source,
                                                  const ProfilerOptions& options) {
   if (Status valid = CheckSizes(options); !valid.ok()) return valid.error();
+  if (options.sample_all_threads && discovery.target().ListThreads().empty())
+    return Error{ErrorCode::kSystem, "cannot sample all threads, since /proc does not list them"};
   std::unique_ptr<Session> session(new Session(discovery, source, options));
-  if (Status started = session->collector_.Start(); !started.ok()) return started.error();
+  if (Status started = session->collector_.Start(source); !started.ok()) return started.error();
   return session;
 }
 
@@ -63,6 +65,7 @@ Status Session::Resume() {
     clock_ = clock.value();
   }
   is_recording_ = true;
+  cpu_account_.Resume();
   UpdateHeapsSampled();
   return {};
 }
@@ -70,6 +73,7 @@ Status Session::Resume() {
 void Session::Pause() {
   source_.Pause();
   is_recording_ = false;
+  cpu_account_.Pause();
   UpdateHeapsSampled();
 }
 
@@ -110,6 +114,10 @@ void Session::TakeWindow(Discovery::Look look, std::list<Profile>& window) {
   profile.clock = clock_;
   if (profile.clock == Clock::kNone) profile.metric = Profile::Metric::kAllocatedBytes;
   profile.interval = nanoseconds(std::chrono::seconds(1)) / options_.hz;
+  // A flight recorder has dropped some of its samples, so they cannot be added up.
+  if (options_.sample_all_threads && profile.clock != Clock::kNone &&
+      options_.keep_last.count() == 0)
+    SkipIfOutOfMemory([&] { cpu_account_.WarnOfMissingTime(profile); });
 }
 
 void Session::TakeLastWindow(Discovery::Look look, std::list<Profile>& window) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "vm_profiler/session/collector.h"
+#include "vm_profiler/session/process_cpu_account.h"
 
 namespace vmp::internal {
 
@@ -53,6 +54,7 @@ class Session {
   const ProfilerOptions options_;
   Collector collector_;
   std::atomic<Clock> clock_{Clock::kNone};  // Both groups use it.
+  ProcessCpuAccount cpu_account_;           // Likewise.
   bool is_recording_ = false;
   std::optional<AllocationOptions> allocation_options_;  // None while allocations are not sampled.
 };

@@ -43,6 +43,10 @@ class SampleSource {
   virtual Result<Clock> Resume() = 0;
   // Once this returns, nothing more is pushed. Pausing twice does nothing.
   virtual void Pause() = 0;
+  // Catches up with the threads that have begun or ended, for ProfilerOptions::sample_all_threads.
+  // The collector's thread calls it, so it alone may overlap the other calls. That thread is left
+  // out.
+  virtual void FindThreads() {}
   // Tells the sink again of each thread that cannot be sampled, since every snapshot says so.
   virtual void ReportFailures() = 0;
   // Gives back every queue. The source must be paused.

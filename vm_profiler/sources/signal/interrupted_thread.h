@@ -15,15 +15,15 @@ namespace vmp::internal {
 // Invariant: the handler sets `in_handler_` and then reads `armed_signal_`; Disarm clears
 // `armed_signal_` and then reads `in_handler_`. All four are sequentially consistent, so either the
 // handler backs off or Disarm waits for it. The other members belong to the handler while the
-// thread is armed, and otherwise to whoever holds the interrupters' lock.
+// thread is armed, and otherwise to whoever holds its owner's lock.
 class InterruptedThread {
  public:
-  // Construct it on the thread that is to be interrupted.
-  explicit InterruptedThread(InterruptListener& listener) : listener_(listener) {}
+  InterruptedThread(InterruptListener& listener, OsThread thread)
+      : listener_(listener), thread_(thread) {}
 
   ThreadId id() const { return thread_.id; }
 
-  // Any thread may call Arm and Disarm, with the interrupters' lock held. `options` must name a
+  // Any thread may call Arm and Disarm, with its owner's lock held. `options` must name a
   // signal, and a clock other than kCpu. With `may_fall_back`, a thread that cannot have the task
   // clock gets the CPU timer, and one that can gets that timer as well, for its kernel time.
   void Arm(const InterruptOptions& options, bool may_fall_back, double first_period_share);
@@ -49,7 +49,7 @@ class InterruptedThread {
   std::atomic<bool> in_handler_{false};
 
   InterruptListener& listener_;
-  OsThread thread_ = OsThread::This();
+  OsThread thread_;
   bool armed_ = false;
   Clock clock_ = Clock::kWall;
   TimeLedger ledger_;

@@ -8,6 +8,7 @@
 #include "vm_profiler/base/own_work.h"
 #include "vm_profiler/os/signals.h"
 #include "vm_profiler/sources/signal/interrupted_thread.h"
+#include "vm_profiler/sources/signal/thread_mailboxes.h"
 
 namespace vmp {
 namespace {
@@ -27,7 +28,7 @@ struct Schedule {
 // store, so its handler can follow them with no lock.
 struct Registration : boost::intrusive::list_base_hook<> {
   Registration(const Schedule& owner, InterruptListener& listener)
-      : owner(&owner), thread(listener) {}
+      : owner(&owner), thread(listener, internal::OsThread::This()) {}
 
   const Schedule* owner;  // Null once the interrupter is destroyed.
   bool enabled = true;
@@ -54,6 +55,7 @@ void HandleSignal(int signal, siginfo_t* info, void* ucontext) {
        registration = registration->next_of_thread) {
     registration->thread.HandleSignal(signal, *info, ucontext);
   }
+  internal::ThreadMailbox::Deliver(signal, *info, ucontext);
   errno = hosts_errno;
 }
 

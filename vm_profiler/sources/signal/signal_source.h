@@ -6,12 +6,13 @@
 #include "vm_profiler/discover/discovery.h"
 #include "vm_profiler/interrupter.h"
 #include "vm_profiler/sources/sample_source.h"
-#include "vm_profiler/sources/signal/thread_sampler.h"
+#include "vm_profiler/sources/signal/unregistered_threads.h"
 
 namespace vmp::internal {
 
-// Samples the threads of this process that have registered, each from its own signal handler. A
-// registration outlasts any one session. Any thread may call this, but no signal handler.
+// Samples the threads of this process that have registered, or else all of them, each from its own
+// signal handler. A registration outlasts any one session. Any thread may call this, but no signal
+// handler.
 //
 // A thread finds its registration through a thread-local, so a process has only one of these, and
 // never destroys it.
@@ -30,35 +31,23 @@ class SignalSource final : public SampleSource {
   void Connect(SampleSink& sink, const ProfilerOptions& options) override;
   Result<Clock> Resume() override;
   void Pause() override;
+  void FindThreads() override;
   void ReportFailures() override;
   void Disconnect() override;
 
  private:
-  // Invariant: `queue` and `sampler` change only under the mutex and while the thread is not armed,
-  // so the listener's methods find them set and steady.
-  struct RegisteredThread final : InterruptListener, boost::intrusive::list_base_hook<> {
-    explicit RegisteredThread(SignalSource& owner) : source(owner) {}
-
-    void OnInterrupt(const Context& context, nanoseconds weight) override;
-    void OnKernelTime(const Context& context, nanoseconds time) override;
-    void OnUnseenTime(Unseen reason, nanoseconds time) override;
-    void OnFailure(const Error& error) override;
+  struct RegisteredThread final : ThreadListener, boost::intrusive::list_base_hook<> {
+    RegisteredThread(SignalSource& owner, std::string name)
+        : ThreadListener({ThisThreadId(), ThisThreadSerial(), std::move(name)}, ThisThreadStacks()),
+          source(owner) {}
 
     SignalSource& source;
-    ThreadIdentity identity{ThisThreadId(), ThisThreadSerial()};
-    const ThreadStacks& stacks = ThisThreadStacks();
-    SampleQueue* queue = nullptr;
-    std::optional<ThreadSampler> sampler;
-    std::string failure;
   };
 
-  // These need the mutex.
-  void Attach(RegisteredThread& thread);
-  void Detach(RegisteredThread& thread);
-  void ReportFailure(RegisteredThread& thread);
+  // It needs the mutex.
   void ForgetThisThread();
 
-  void RepairChild();
+  void RepairChild(bool was_being_changed);
 
   static constinit thread_local RegisteredThread* this_thread_;
 
@@ -70,7 +59,9 @@ class SignalSource final : public SampleSource {
   boost::intrusive::list<RegisteredThread> threads_;
   SampleSink* sink_ = nullptr;  // Null while no session is connected.
   ProfilerOptions options_;
-  QuickMutex mutex_{LockRank::kSignalSource, [this](bool /*was_held*/) { RepairChild(); }};
+  std::unique_ptr<UnregisteredThreads> unregistered_;  // Null unless they are being sampled.
+  std::set<ThreadId> switched_off_;                    // Of those, in the present session.
+  QuickMutex mutex_{LockRank::kSignalSource, [this](bool was_held) { RepairChild(was_held); }};
 };
 
 }  // namespace vmp::internal
