@@ -26,17 +26,19 @@ for file in "$@"; do
     # Bazel may have wrapped the name in lib and .so.
     *adapter_*.node*) name=${name%.so} && put 755 "$file" "lib/vm_profiler/${name#*adapter_}" ;;
     *adapter_*) put 755 "$file" "lib/vm_profiler/${name#*adapter_}" ;;
-    *.so) put 755 "$file" "lib/$name" ;;
+    *.so | *.so.[0-9]) put 755 "$file" "lib/$name" ;;
     *.h) put 644 "$file" "include/$file" ;;
     *.pc) put_filled_in "$file" "lib/pkgconfig/$name" ;;
     *.cmake) put_filled_in "$file" "lib/cmake/vm_profiler/$name" ;;
-    *.vm) put 644 "$file" "share/vm_profiler/examples/$name" ;;
+    *.vm | tests/*.c) put 644 "$file" "share/vm_profiler/examples/$name" ;;
     README.md | docs/*) put 644 "$file" "share/doc/vm_profiler/$file" ;;
     *) put 755 "$file" "bin/$name" ;;
   esac
 done
-# The Rust demangler is in a static library. It goes into ours, so that no link line has to name it.
-demangler=(rust-demangle.o safe-ctype.o)
+# The linker looks for this name, and so does a program that was linked against release 0.1.0.
+ln -s libvm_profiler.so.0 "$tree/lib/libvm_profiler.so"
+# The demanglers are in a static library. They go into ours, so that no link line has to name it.
+demangler=(cp-demangle.o rust-demangle.o safe-ctype.o)
 ar x --output "$staging" "$(cc -print-file-name=libiberty.a)" "${demangler[@]}"
 objects+=("${demangler[@]/#/$staging/}")
 # Several objects have the same name, so they are appended rather than replaced.

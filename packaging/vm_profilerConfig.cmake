@@ -7,8 +7,8 @@ get_filename_component(_vmp_prefix "${CMAKE_CURRENT_LIST_DIR}/../../.." ABSOLUTE
 
 add_library(vm_profiler::vm_profiler SHARED IMPORTED)
 set_target_properties(vm_profiler::vm_profiler PROPERTIES
-  IMPORTED_LOCATION "${_vmp_prefix}/lib/libvm_profiler.so"
-  IMPORTED_SONAME libvm_profiler.so)
+  IMPORTED_LOCATION "${_vmp_prefix}/lib/libvm_profiler.so.0"
+  IMPORTED_SONAME libvm_profiler.so.0)
 
 add_library(vm_profiler::static STATIC IMPORTED)
 set_target_properties(vm_profiler::static PROPERTIES

@@ -16,7 +16,12 @@
 extern "C" {
 #endif
 
-#define VMP_VERSION "0.1.0"
+#define VMP_VERSION "0.2.0"
+#define VMP_VERSION_MAJOR 0
+#define VMP_VERSION_MINOR 2
+#define VMP_VERSION_PATCH 0
+/* For #if: 1.2.3 would be 10203. It is not defined in 0.1.0, where #if takes it as 0. */
+#define VMP_VERSION_NUMBER (VMP_VERSION_MAJOR * 10000 + VMP_VERSION_MINOR * 100 + VMP_VERSION_PATCH)
 /* Of the library that was loaded. */
 const char* vmp_version(void);
 
@@ -99,6 +104,13 @@ vmp_status vmp_rules_build(vmp_rules_builder* builder, vmp_rules** rules);
 vmp_status vmp_rules_from_eh_frame(const void* section, size_t section_size,
                                    uintptr_t section_address, uintptr_t code, size_t code_size,
                                    vmp_rules** rules);
+/* With a `section_address` of 0, the section holds absolute addresses and may be put anywhere. */
+vmp_status vmp_rules_to_eh_frame(const vmp_rules* rules, uintptr_t code, size_t code_size,
+                                 uintptr_t section_address, vmp_sink sink, void* context);
+/* Reads a rule back, such as for the vmp_entry of the code that a jump leads to. Set `rule->size`
+ * first. It fails with VMP_NOT_FOUND in a gap, and with VMP_WRONG_STATE for a rule that needs a
+ * DWARF expression, which only imported ones do. */
+vmp_status vmp_rules_at(const vmp_rules* rules, uint32_t offset, vmp_rule* rule);
 
 typedef struct {
   uint32_t offset;
@@ -186,6 +198,24 @@ vmp_status vmp_describe(vmp_code_map* map, vmp_region_id id, uint32_t offset,
                         void (*visit)(void* context, const vmp_function* function, uint32_t line,
                                       vmp_tier tier),
                         void* context);
+/* Like vmp_rules_at, for the instruction at any address. */
+vmp_status vmp_rule_at_address(vmp_code_map* map, uintptr_t address, vmp_rule* rule);
+
+/* A keeper lets vmp_describe name code that was removed after a walk found it. The handler calls
+ * vmp_pin_code, walks, queues the frames, and calls vmp_unpin_code. Those two are async-signal-safe
+ * wherever vmp_walk is. The consumer drains its queues between the beginning and the end of a pass.
+ */
+typedef struct vmp_name_keeper vmp_name_keeper;
+typedef struct vmp_pin vmp_pin;
+
+/* NULL if there is no memory. Free it before its map. */
+vmp_name_keeper* vmp_name_keeper_new(vmp_code_map* map);
+void vmp_name_keeper_begin_pass(vmp_name_keeper* keeper);
+void vmp_name_keeper_end_pass(vmp_name_keeper* keeper);
+void vmp_name_keeper_free(vmp_name_keeper* keeper);
+/* The result may be NULL, and must be passed to vmp_unpin_code on the same thread even then. */
+vmp_pin* vmp_pin_code(vmp_code_map* map);
+void vmp_unpin_code(vmp_code_map* map, vmp_pin* pin);
 
 /* ---- Stacks and their records (vm_profiler/stacks.h) ----
  * Only the thread that runs on a stack changes it. Pop records in the reverse of the order that you
@@ -236,65 +266,34 @@ vmp_thread* vmp_this_thread(void);
 vmp_stack* vmp_current_stack(vmp_thread* thread);
 void vmp_stack_restore(vmp_stack* stack, const vmp_stack* saved);
 
+/* The functions that are marked VMP_INLINE are also symbols of the library, for other languages.
+ * Define VMP_NO_INLINE to call those from C, or to run a binding generator over this header. */
+#ifdef VMP_NO_INLINE
+#define VMP_INLINE
+#else
 #define VMP_INLINE static inline __attribute__((always_inline, unused))
+#endif
 
-VMP_INLINE void vmp_push_record(const void** head, vmp_link* link) {
-  link->previous = __atomic_load_n(head, __ATOMIC_RELAXED);
-  link->seal = (uintptr_t)link->previous ^ (uintptr_t)link;
-  __atomic_store_n(head, link, __ATOMIC_RELEASE);
-}
-
-VMP_INLINE void vmp_pop_record(const void** head, const vmp_link* link) {
-  __atomic_store_n(head, link->previous, __ATOMIC_RELEASE);
-  __atomic_signal_fence(__ATOMIC_SEQ_CST);
-}
+VMP_INLINE void vmp_push_record(const void** head, vmp_link* link);
+VMP_INLINE void vmp_pop_record(const void** head, const vmp_link* link);
 
 /* Publishes an activation of the calling function, which must not return before the pop. */
 VMP_INLINE void vmp_push_interpreted_frame(vmp_stack* stack, vmp_interpreted_frame* frame,
-                                           const void* position, uint8_t replaces_compiled_frame) {
-  const uintptr_t in_frame = (uintptr_t)__builtin_dwarf_cfa() - 1;
-  const uint64_t check = ((uintptr_t)__builtin_return_address(0) & 0xffffffff) |
-                         (((in_frame >> 3) ^ 0xa5c396) & 0xffffff) << 32;
-  frame->stack_address = in_frame;
-  frame->position = position;
-  frame->replaces_compiled_frame = replaces_compiled_frame;
-  __builtin_memcpy(frame->frame_check, &check, sizeof frame->frame_check);
-  vmp_push_record(&stack->interpreted_frames, &frame->link);
-}
-
-VMP_INLINE void vmp_set_position(vmp_interpreted_frame* frame, const void* position) {
-  __atomic_store_n(&frame->position, position, __ATOMIC_RELAXED);
-}
-
-VMP_INLINE void vmp_pop_interpreted_frame(vmp_stack* stack, const vmp_interpreted_frame* frame) {
-  vmp_pop_record(&stack->interpreted_frames, &frame->link);
-}
+                                           const void* position, uint8_t replaces_compiled_frame);
+VMP_INLINE void vmp_set_position(vmp_interpreted_frame* frame, const void* position);
+VMP_INLINE void vmp_pop_interpreted_frame(vmp_stack* stack, const vmp_interpreted_frame* frame);
 
 /* The text must last until the pop. */
 VMP_INLINE void vmp_push_label(vmp_stack* stack, vmp_label* label, const char* key, size_t key_size,
-                               const char* value, size_t value_size) {
-  label->key = key;
-  label->key_size = key_size;
-  label->value = value;
-  label->value_size = value_size;
-  vmp_push_record(&stack->labels, &label->link);
-}
-
-VMP_INLINE void vmp_pop_label(vmp_stack* stack, const vmp_label* label) {
-  vmp_pop_record(&stack->labels, &label->link);
-}
+                               const char* value, size_t value_size);
+VMP_INLINE void vmp_pop_label(vmp_stack* stack, const vmp_label* label);
 
 /* Publishes the calling function. */
 void vmp_push_exit_frame(vmp_stack* stack, vmp_exit_frame* frame);
-
-VMP_INLINE void vmp_pop_exit_frame(vmp_stack* stack, const vmp_exit_frame* frame) {
-  vmp_pop_record(&stack->exit_frames, &frame->link);
-}
+VMP_INLINE void vmp_pop_exit_frame(vmp_stack* stack, const vmp_exit_frame* frame);
 
 /* Makes the calling function the root of a coroutine's stack. */
-VMP_INLINE void vmp_mark_outermost_frame(vmp_stack* stack) {
-  __atomic_store_n(&stack->outermost_frame, (uintptr_t)__builtin_dwarf_cfa() - 1, __ATOMIC_RELEASE);
-}
+VMP_INLINE void vmp_mark_outermost_frame(vmp_stack* stack);
 
 /* These go around a switch to a coroutine, in one function. */
 void vmp_begin_resume(vmp_thread* thread, vmp_stack* coroutine, vmp_exit_frame* resumed_from);
@@ -389,6 +388,7 @@ typedef struct {
   int64_t keep_last_ns;
   int leave_native_code_unnamed;
   int read_jit_listings;
+  int sample_all_threads;
 } vmp_options;
 
 typedef struct vmp_profile vmp_profile;
@@ -438,6 +438,44 @@ vmp_status vmp_export(const vmp_profile* profile, const char* extension, vmp_sin
 vmp_status vmp_summarize(const vmp_profile* profile, vmp_sink sink, void* context);
 void vmp_profile_free(vmp_profile* profile);
 
+/* Reading a profile (vm_profiler/profile.h). Set the struct's `size` first. Each call fails with
+ * VMP_NOT_FOUND past the last item. The strings last as long as the profile. */
+
+/* Identifies a frame together with its callers. 0 is the empty stack. */
+typedef uint32_t vmp_stack_id;
+
+typedef struct {
+  size_t size;
+  int64_t id;
+  const char* name;
+  const char* failure; /* Why it could not be sampled, or NULL. */
+  size_t sample_count;
+  uint64_t interrupts, lost_to_full_buffer, lost_to_overload;
+} vmp_thread_info;
+
+typedef struct {
+  size_t size;
+  int64_t time_ns, weight_ns, cpu_time_ns;
+  vmp_stack_id stack;
+  const char* why_incomplete; /* NULL for a complete stack. */
+} vmp_sample_info;
+
+typedef struct {
+  size_t size;
+  vmp_stack_id caller;
+  vmp_function function;
+  uint32_t line, column;
+  vmp_tier tier;
+  int is_inlined;
+  int is_note; /* It is not code, but such as "[gap]" or "[kernel]". */
+} vmp_frame_info;
+
+vmp_status vmp_profile_thread(const vmp_profile* profile, size_t thread, vmp_thread_info* info);
+vmp_status vmp_profile_sample(const vmp_profile* profile, size_t thread, size_t sample,
+                              vmp_sample_info* info);
+/* Gives the stack's leaf. */
+vmp_status vmp_profile_frame(const vmp_profile* profile, vmp_stack_id stack, vmp_frame_info* info);
+
 /* ---- Allocations (vm_profiler/allocations.h) ---- */
 
 typedef struct {
@@ -458,10 +496,22 @@ void vmp_report_range_freed(const void* start, size_t size);
 
 /* ---- Standard JIT interfaces (vm_profiler/interop.h) ---- */
 
+vmp_status vmp_start_exception_unwinding(void);
+void vmp_stop_exception_unwinding(void);
+vmp_status vmp_start_gdb_jit(void);
+void vmp_stop_gdb_jit(void);
+vmp_status vmp_start_jitdump(void);
+void vmp_stop_jitdump(void);
 vmp_status vmp_start_perf_map(void);
 void vmp_stop_perf_map(void);
 vmp_status vmp_register_eh_frame(const void* eh_frame);
 void vmp_deregister_eh_frame(const void* eh_frame);
+
+/* ---- The calling thread's stack as text (vm_profiler/backtrace.h) ---- */
+
+vmp_status vmp_backtrace(vmp_sink sink, void* context);
+/* Async-signal-safe. `ucontext` is the third argument of a crash handler, or NULL. */
+void vmp_write_backtrace(int descriptor, const void* ucontext);
 
 /* ---- The verifier (vm_profiler/verifier.h) ---- */
 
@@ -486,6 +536,64 @@ uint64_t vmp_report_steps(const vmp_report* report);
 uint64_t vmp_report_exact_steps(const vmp_report* report);
 vmp_status vmp_write_report(const vmp_report* report, vmp_sink sink, void* context);
 void vmp_report_free(vmp_report* report);
+
+/* ---- The bodies of the inline functions ---- */
+
+#ifndef VMP_NO_INLINE
+
+VMP_INLINE void vmp_push_record(const void** head, vmp_link* link) {
+  link->previous = __atomic_load_n(head, __ATOMIC_RELAXED);
+  link->seal = (uintptr_t)link->previous ^ (uintptr_t)link;
+  __atomic_store_n(head, link, __ATOMIC_RELEASE);
+}
+
+VMP_INLINE void vmp_pop_record(const void** head, const vmp_link* link) {
+  __atomic_store_n(head, link->previous, __ATOMIC_RELEASE);
+  __atomic_signal_fence(__ATOMIC_SEQ_CST);
+}
+
+VMP_INLINE void vmp_push_interpreted_frame(vmp_stack* stack, vmp_interpreted_frame* frame,
+                                           const void* position, uint8_t replaces_compiled_frame) {
+  const uintptr_t in_frame = (uintptr_t)__builtin_dwarf_cfa() - 1;
+  const uint64_t check = ((uintptr_t)__builtin_return_address(0) & 0xffffffff) |
+                         (((in_frame >> 3) ^ 0xa5c396) & 0xffffff) << 32;
+  frame->stack_address = in_frame;
+  frame->position = position;
+  frame->replaces_compiled_frame = replaces_compiled_frame;
+  __builtin_memcpy(frame->frame_check, &check, sizeof frame->frame_check);
+  vmp_push_record(&stack->interpreted_frames, &frame->link);
+}
+
+VMP_INLINE void vmp_set_position(vmp_interpreted_frame* frame, const void* position) {
+  __atomic_store_n(&frame->position, position, __ATOMIC_RELAXED);
+}
+
+VMP_INLINE void vmp_pop_interpreted_frame(vmp_stack* stack, const vmp_interpreted_frame* frame) {
+  vmp_pop_record(&stack->interpreted_frames, &frame->link);
+}
+
+VMP_INLINE void vmp_push_label(vmp_stack* stack, vmp_label* label, const char* key, size_t key_size,
+                               const char* value, size_t value_size) {
+  label->key = key;
+  label->key_size = key_size;
+  label->value = value;
+  label->value_size = value_size;
+  vmp_push_record(&stack->labels, &label->link);
+}
+
+VMP_INLINE void vmp_pop_label(vmp_stack* stack, const vmp_label* label) {
+  vmp_pop_record(&stack->labels, &label->link);
+}
+
+VMP_INLINE void vmp_pop_exit_frame(vmp_stack* stack, const vmp_exit_frame* frame) {
+  vmp_pop_record(&stack->exit_frames, &frame->link);
+}
+
+VMP_INLINE void vmp_mark_outermost_frame(vmp_stack* stack) {
+  __atomic_store_n(&stack->outermost_frame, (uintptr_t)__builtin_dwarf_cfa() - 1, __ATOMIC_RELEASE);
+}
+
+#endif /* VMP_NO_INLINE */
 
 #ifdef __cplusplus
 }

@@ -28,7 +28,7 @@ const std::map<std::string, Function>& Library() {
   static const auto functions = [] {
     std::map<std::string, Function> all;
     std::istringstream listing(
-        RunCommand("objdump -dC --no-show-raw-insn packaging/libvm_profiler.so").out);
+        RunCommand("objdump -dC --no-show-raw-insn packaging/libvm_profiler.so.0").out);
     Function* function = nullptr;
     for (std::string line; std::getline(listing, line);) {
       if (line.ends_with(">:")) function = &all[FunctionIn(line)];
@@ -74,11 +74,12 @@ struct Reach {
 TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
   // A VM's own handler may call the first three. The rest after the handler are what virtual calls
   // reach.
-  const Reach reach(
-      {"vmp::Walk(", "vmp::CopyStack(", "vmp::WalkCopy(", "::HandleSignal(int, siginfo_t*",
-       "::Acknowledge(", "RegisteredThread::OnInterrupt(", "RegisteredThread::OnUnseenTime(",
-       "ElfImage::ReadRule(", "BufferStream::Begin(", "BufferStream::Append(", "ChainMerger::",
-       "ChainCopier::", "LocalChainMemory::", "PlaceCache::BeginIfNew(", "PlaceCache::End("});
+  const Reach reach({"vmp::Walk(", "vmp::CopyStack(", "vmp::WalkCopy(",
+                     "::HandleSignal(int, siginfo_t*", "::Acknowledge(",
+                     "ThreadListener::OnInterrupt(", "ThreadListener::OnUnseenTime(",
+                     "UnregisteredThread::OnSignal(", "ElfImage::ReadRule(", "BufferStream::Begin(",
+                     "BufferStream::Append(", "ChainMerger::", "ChainCopier::",
+                     "LocalChainMemory::", "PlaceCache::BeginIfNew(", "PlaceCache::End("});
   const Names allowed = {
       // Safe by POSIX.
       "clock_gettime", "fcntl", "memcmp", "memcpy", "memmove", "memset", "pthread_self", "sem_post",
@@ -88,13 +89,21 @@ TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
       // Only in clean-up code for exceptions, and nothing here throws one.
       "_Unwind_Resume"};
   EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
-  EXPECT_THAT(reach.indirect_callers,
-              testing::Each(testing::AnyOf(
-                  testing::HasSubstr("InterruptedThread::"),
-                  testing::HasSubstr("Registry::ReadRule("), testing::HasSubstr("StackCopier::"),
-                  testing::HasSubstr("ChainCopier::"), testing::HasSubstr("ChainReader::"),
-                  testing::HasSubstr("ChainEvaluator::"), testing::HasSubstr("ReadChain("))));
+  EXPECT_THAT(
+      reach.indirect_callers,
+      testing::Each(testing::AnyOf(
+          testing::HasSubstr("InterruptedThread::"), testing::HasSubstr("ThreadMailbox::Deliver("),
+          testing::HasSubstr("Registry::ReadRule("), testing::HasSubstr("StackCopier::"),
+          testing::HasSubstr("ChainCopier::"), testing::HasSubstr("ChainReader::"),
+          testing::HasSubstr("ChainEvaluator::"), testing::HasSubstr("ReadChain("))));
   EXPECT_THAT(reach.visited, testing::Contains(testing::StartsWith("vmp::internal::BeginWalk(")));
+}
+
+TEST(HandlerContract, TheCrashBacktraceNeitherAllocatesNorLocks) {
+  const Reach reach({"WriteBacktraceFrom(", "::WalkAndPrint(",
+                     "CrashPrinter::", "ElfImage::ReadRule(",
+                     "ChainMerger::", "LocalChainMemory::", "PlaceCache::BeginIfNew("});
+  EXPECT_THAT(reach.imports, testing::IsSubsetOf(Names{}));
 }
 
 TEST(HandlerContract, TheCheckSeesAnAllocationManyCallsAway) {

@@ -5,9 +5,12 @@ _CcInfo = CcInfo
 
 def _objects_impl(ctx):
     objects = []
+    left_out = [target.label for target in ctx.attr.without]
     for dep in ctx.attr.deps:
         for linker_input in dep[_CcInfo].linking_context.linker_inputs.to_list():
             package = linker_input.owner.package
+            if linker_input.owner in left_out:
+                continue
             if any([package == root or package.startswith(root + "/") for root in ctx.attr.under]):
                 for library in linker_input.libraries:
                     objects += library.pic_objects or library.objects
@@ -19,5 +22,6 @@ objects = rule(
     attrs = {
         "deps": attr.label_list(providers = [_CcInfo]),
         "under": attr.string_list(doc = "The packages, each with those beneath it."),
+        "without": attr.label_list(doc = "Libraries whose own objects are left out."),
     },
 )

@@ -15,6 +15,7 @@ struct vmp_code_map {  // NOLINT(readability-identifier-naming)
   vmp::CodeMap map;
   vmp::NativeModules modules{map};
 };
+struct vmp_profile : vmp::Profile {};  // NOLINT(readability-identifier-naming)
 
 namespace vmp::internal {
 
@@ -51,13 +52,17 @@ std::span<const T> ArrayOf(const T* items, size_t count, const char* name) {
   return {count > 0 ? &Required(items, name) : items, count};
 }
 
+void CheckSizeIsSet(const auto* given, const char* name) {
+  if (Required(given, name).size <= sizeof(size_t))
+    throw std::invalid_argument(std::string(name) + "->size is not set");
+}
+
 // Reads a struct that begins with its size. Members that an older caller lacks are taken as zero.
 // Members that only a newer release has must be zero, since this one could not honour them.
 template <typename Struct>
 Struct ReadSized(const Struct* given, const char* name) {
-  const std::span bytes(reinterpret_cast<const char*>(given), Required(given, name).size);
-  if (bytes.size() <= sizeof(size_t))
-    throw std::invalid_argument(std::string(name) + "->size is not set");
+  CheckSizeIsSet(given, name);
+  const std::span bytes(reinterpret_cast<const char*>(given), given->size);
   const size_t known = std::min(bytes.size(), sizeof(Struct));
   if (std::ranges::any_of(bytes.subspan(known), [](char byte) { return byte != 0; })) {
     throw std::invalid_argument(std::string(name) +
@@ -66,6 +71,37 @@ Struct ReadSized(const Struct* given, const char* name) {
   Struct whole{};
   std::memcpy(&whole, given, known);
   return whole;
+}
+
+// Fills in as much of a struct as the caller's release has, and zeroes what only a newer one has.
+template <typename Struct>
+void WriteSized(std::type_identity_t<Struct> whole, Struct* out) {
+  whole.size = out->size;
+  std::memset(out, 0, whole.size);
+  std::memcpy(out, &whole, std::min(whole.size, sizeof whole));
+}
+
+// Returns what `make` does, or null if there is no memory.
+auto* NewHandle(const auto& make) {
+  decltype(make()) handle = nullptr;
+  AtBoundary([&] {
+    handle = make();
+    return Status();
+  });
+  return handle;
+}
+
+// In the order of vmp_tier.
+inline constexpr std::array kTiers = {Tier::kBaseline, Tier::kOptimized, Tier::kInterpreted,
+                                      Tier::kStub,     Tier::kNative,    Tier::kJit};
+inline vmp_tier TierForC(Tier tier) {
+  return static_cast<vmp_tier>(std::ranges::find(kTiers, tier) - kTiers.begin());
+}
+
+// Why an incomplete stack is so. ToString gives whole string literals, which end in NUL.
+// Async-signal-safe.
+inline const char* ReasonForC(WalkEnd end) {
+  return end == WalkEnd::kRoot ? "gap or guess" : ToString(end).begin();
 }
 
 // The C++ value for a C enumerator.

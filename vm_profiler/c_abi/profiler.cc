@@ -7,8 +7,6 @@
 #include "vm_profiler/os/signals.h"
 #include "vm_profiler/session/this_process.h"
 
-struct vmp_profile : vmp::Profile {};  // NOLINT(readability-identifier-naming)
-
 using namespace vmp;
 using namespace vmp::internal;
 
@@ -52,7 +50,8 @@ vmp_status vmp_start(const vmp_options* options) {
         .signal = in.signal,
         .keep_last = nanoseconds(in.keep_last_ns),
         .name_native_code = in.leave_native_code_unnamed == 0,
-        .read_jit_listings = in.read_jit_listings != 0};
+        .read_jit_listings = in.read_jit_listings != 0,
+        .sample_all_threads = in.sample_all_threads != 0};
     if (in.hz != 0) chosen.hz = in.hz;
     if (in.max_depth != 0) chosen.max_depth = in.max_depth;
     if (in.buffer_bytes != 0) chosen.buffer_bytes = in.buffer_bytes;

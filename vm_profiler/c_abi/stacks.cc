@@ -34,11 +34,7 @@ bool IsWhole(const vmp_stack_copy* copy) { return copy != nullptr && copy->size 
 
 // Returns the number of frames.
 size_t Explain(const WalkResult& walk, const char** why_incomplete) {
-  if (why_incomplete != nullptr) {
-    // ToString gives whole string literals, which end in NUL.
-    const char* reason = walk.end == WalkEnd::kRoot ? "gap or guess" : ToString(walk.end).begin();
-    *why_incomplete = walk.complete ? nullptr : reason;
-  }
+  if (why_incomplete != nullptr) *why_incomplete = walk.complete ? nullptr : ReasonForC(walk.end);
   return walk.frame_count;
 }
 
