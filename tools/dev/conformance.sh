@@ -86,4 +86,9 @@ need_for_runtimes() {
   need_conda_program conda-ruby ruby=4 ruby
 }
 
+need_for_samply() {
+  need_node
+  need_conda_program samply samply=0.13 samply
+}
+
 need_for_sanitizers() { need_test_tools; }

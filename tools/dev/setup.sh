@@ -133,18 +133,26 @@ need_test_tools() {
   need_packages chromium clang-19 cmake git golang-go heaptrack libjavascriptcoregtk-4.0-bin \
     libjemalloc2 libtcmalloc-minimal4 linux-perf lld-19 llvm-14-runtime make php-cli \
     pkgconf python3 xz-utils
+  need_packages gdb libc++-19-dev libc++abi-19-dev libclang-rt-19-dev libunwind-19-dev lldb-19 rustc
   need_node
   need_vms
   need_conda_program conda-python3.13 python=3.13 python3.13
+  need_libgcc LIBGCC_14 14.2
+}
+
+# Usage: need_libgcc VARIABLE VERSION
+# Exports the path of that version's shared library, unless the variable is set.
+need_libgcc() {
+  export "$1=${!1:-$tool_directory/libgcc-$2/lib/libgcc_s.so.1}"
+  if [[ ! -e ${!1} ]] && ! conda_create "$tool_directory/libgcc-$2" "libgcc=$2"; then
+    say "libgcc $2 is missing. Set $1 to its libgcc_s.so.1, or install micromamba."
+    exit 1
+  fi
 }
 
 need_benchmark_peers() {
   need_packages libgoogle-perftools4 libunwind8
-  export LIBGCC=${LIBGCC:-$tool_directory/libgcc-16/lib/libgcc_s.so.1}
-  if [[ ! -e $LIBGCC ]] && ! conda_create "$tool_directory/libgcc-16" libgcc=16; then
-    say "libgcc 16 is missing. Set LIBGCC to its libgcc_s.so.1, or install micromamba."
-    exit 1
-  fi
+  need_libgcc LIBGCC 16
 }
 
 # Debian 12's clang-tidy also checks the system's headers, which takes five times as long.
