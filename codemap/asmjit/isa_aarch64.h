@@ -9,6 +9,7 @@
 #include <optional>
 #include <span>
 
+#include "codemap/asmjit/versions.h"
 #include "codemap/machine/instruction_decoder.h"
 
 namespace vmp::asmjit_support {
@@ -17,7 +18,7 @@ namespace isa = asmjit::a64;
 inline constexpr asmjit::Arch kArch = asmjit::Arch::kAArch64;
 
 inline asmjit::InstId CallInstruction(const asmjit::Operand& target) {
-  return target.isReg() ? isa::Inst::kIdBlr : isa::Inst::kIdBl;
+  return IsRegister(target) ? isa::Inst::kIdBlr : isa::Inst::kIdBl;
 }
 
 // Decodes the emitted code. The A64 decoder needs no library, and the encoding says more plainly

@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "codemap/asmjit/versions.h"
 #include "codemap/machine/instruction.h"
 #include "codemap/machine/registers_x86_64.h"
 
@@ -30,14 +31,14 @@ class X86Translator {
   std::optional<machine::Instruction> Translate() {
     namespace Inst = asmjit::x86::Inst;
     const asmjit::Operand_& first = operands_[0];
-    switch (instruction_.id()) {
+    switch (InstructionId(instruction_)) {
       case Inst::kIdPush:
       case Inst::kIdPushfq:
-        if (first.size() == sizeof(uint16_t)) return std::nullopt;
+        if (DeclaredSize(first) == sizeof(uint16_t)) return std::nullopt;
         return machine::Instruction{.op = Op::kPush, .from = OperandOf(first)};
       case Inst::kIdPop:
       case Inst::kIdPopfq:
-        if (first.size() == sizeof(uint16_t)) return std::nullopt;
+        if (DeclaredSize(first) == sizeof(uint16_t)) return std::nullopt;
         return machine::Instruction{.op = Op::kPop, .to = OperandOf(first)};
       case Inst::kIdLeave:
         return machine::Instruction{.op = Op::kLeave};
@@ -74,21 +75,18 @@ class X86Translator {
   }
 
   static Operand OperandOf(const asmjit::Operand_& operand) {
-    if (asmjit::BaseReg::isGp(operand) && operand.size() == kWordSize)
+    if (IsGeneralRegister(operand) && DeclaredSize(operand) == kWordSize)
       return Operand::InRegister(RegisterWithId(operand.id()));
     const auto& memory = operand.as<asmjit::x86::Mem>();
-    if (!operand.isMem() || memory.baseType() != asmjit::RegType::kGp64 || memory.hasIndex() ||
-        memory.hasSegment()) {
-      return {};
-    }
-    return Operand::At(RegisterWithId(memory.baseId()), memory.offsetLo32());
+    if (!IsMemory(operand) || !IsBasePlusOffset(memory)) return {};
+    return Operand::At(RegisterWithId(BaseId(memory)), Displacement(memory));
   }
 
   // A memory operand may have no size of its own. It is then as wide as the other operand, or a
   // word.
   uint32_t SizeOf(const asmjit::Operand_& operand) const {
-    if (operand.size() != 0) return operand.size();
-    const uint32_t widest = std::ranges::max(operands_, {}, &asmjit::Operand_::size).size();
+    if (DeclaredSize(operand) != 0) return DeclaredSize(operand);
+    const uint32_t widest = DeclaredSize(std::ranges::max(operands_, {}, DeclaredSize));
     return widest != 0 ? widest : kWordSize;
   }
 
@@ -101,11 +99,11 @@ class X86Translator {
   }
 
   std::optional<machine::Instruction> TranslateAddition() {
-    if (!operands_[1].isImm() || SizeOf(operands_[0]) != kWordSize) return TranslateOther();
+    if (!IsImmediate(operands_[1]) || SizeOf(operands_[0]) != kWordSize) return TranslateOther();
     const int64_t immediate = operands_[1].as<asmjit::Imm>().value();
     if (immediate <= INT32_MIN || immediate > INT32_MAX) return TranslateOther();
 
-    const bool adds = instruction_.id() == asmjit::x86::Inst::kIdAdd;
+    const bool adds = InstructionId(instruction_) == asmjit::x86::Inst::kIdAdd;
     const auto amount = static_cast<int32_t>(adds ? immediate : -immediate);
     const Operand to = OperandOf(operands_[0]);
     if (!to.is_register())
@@ -118,14 +116,14 @@ class X86Translator {
   std::optional<machine::Instruction> TranslateOther() {
     NoteImplicitOutputs();
     if (!NoteWrittenOperands()) return std::nullopt;
-    if (std::ranges::any_of(operands_, &asmjit::Operand_::isLabel)) out_.op = Op::kBranch;
+    if (std::ranges::any_of(operands_, IsLabel)) out_.op = Op::kBranch;
     return out_;
   }
 
   void NoteOverwritten(const asmjit::Operand_& operand) {
-    if (asmjit::BaseReg::isGp(operand)) {
+    if (IsGeneralRegister(operand)) {
       out_.clobbered |= machine::MaskOf(RegisterWithId(operand.id()));
-    } else if (operand.isMem()) {
+    } else if (IsMemory(operand)) {
       out_.to = OperandOf(operand);
       out_.stored_bytes = static_cast<uint16_t>(SizeOf(operand));
     }
@@ -139,9 +137,9 @@ class X86Translator {
     const auto clobber = [this](auto... registers) {
       out_.clobbered |= (machine::MaskOf(registers) | ...);
     };
-    switch (instruction_.id()) {
+    switch (InstructionId(instruction_)) {
       case Inst::kIdImul:
-        if (operands_[1].isNone()) clobber(kRax, kRdx);
+        if (IsNone(operands_[1])) clobber(kRax, kRdx);
         break;
       case Inst::kIdMul:
       case Inst::kIdDiv:
@@ -195,22 +193,20 @@ class X86Translator {
   // Returns false if asmjit does not know which operands the instruction writes.
   bool NoteWrittenOperands() {
     namespace Inst = asmjit::x86::Inst;
-    const auto count = static_cast<size_t>(
-        std::ranges::find_if(operands_, &asmjit::Operand_::isNone) - operands_.begin());
+    const auto count =
+        static_cast<size_t>(std::ranges::find_if(operands_, IsNone) - operands_.begin());
     // `mul rcx` only reads its operand, but asmjit would take that for the output that was left
     // out.
-    const asmjit::InstId id = instruction_.id();
+    const asmjit::InstId id = InstructionId(instruction_);
     if (count == 1 &&
         (id == Inst::kIdMul || id == Inst::kIdImul || id == Inst::kIdDiv || id == Inst::kIdIdiv)) {
       return true;
     }
     asmjit::InstRWInfo access{};
-    if (asmjit::InstAPI::queryRWInfo(kArch, instruction_, operands_.data(), count, &access) !=
-        asmjit::kErrorOk) {
+    if (QueryAccess(kArch, instruction_, operands_.first(count), access) != asmjit::kErrorOk)
       return false;
-    }
     for (size_t i = 0; i < count; ++i) {
-      if (access.operand(i).isWrite()) NoteOverwritten(operands_[i]);
+      if (IsWritten(access.operand(i))) NoteOverwritten(operands_[i]);
     }
     return true;
   }

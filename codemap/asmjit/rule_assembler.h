@@ -8,6 +8,7 @@
 
 #include "codemap/asmjit/isa.h"
 #include "codemap/asmjit/rule_recorder.h"
+#include "codemap/asmjit/versions.h"
 #include "codemap/region.h"
 
 namespace vmp {
@@ -41,11 +42,13 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
   // Says that another function starts at `label`, which is not yet bound.
   void MarkEntry(const asmjit::Label& label) { recorder_.MarkEntry(IdOf(label)); }
 
+  // This is emitProlog, or emit_prolog from asmjit 1.18 on.
+  //
   // To realign the stack, asmjit sets up a frame pointer even in a function that goes on to use
   // that register for something else. The rules must not rely on it then.
-  asmjit::Error emitProlog(const asmjit::FuncFrame& frame) {
-    if (!frame.hasPreservedFP()) recorder_.state().OmitFramePointer();
-    return Assembler::emitProlog(frame);
+  asmjit::Error VMP_ASMJIT_EMIT_PROLOG(const asmjit::FuncFrame& frame) {
+    if (!asmjit_support::KeepsFramePointer(frame)) recorder_.state().OmitFramePointer();
+    return Assembler::VMP_ASMJIT_EMIT_PROLOG(frame);
   }
 
   // Calls a function that pops its own arguments.
@@ -77,15 +80,14 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
                       const asmjit::Operand_& second, const asmjit::Operand_& third,
                       const asmjit::Operand_* rest) override {
     const CodeOffset start = here();
-    const asmjit::BaseInst instruction(id, instOptions(), extraReg());
+    const asmjit::BaseInst instruction = asmjit_support::PendingInstruction(*this, id);
     const int32_t popped_bytes = std::exchange(popped_by_next_call_, 0);
     const asmjit::Error error = Assembler::_emit(id, first, second, third, rest);
     if (error != asmjit::kErrorOk) {
-      recorder_.Fail(start,
-                     std::string("asmjit failed: ") + asmjit::DebugUtils::errorAsString(error));
+      recorder_.Fail(start, "asmjit failed: " + asmjit_support::ErrorText(error));
       return error;
     }
-    if (arch() != asmjit_support::kArch || currentSection() != code()->textSection()) {
+    if (arch() != asmjit_support::kArch || !asmjit_support::IsInTextSection(*this)) {
       recorder_.Fail(start, "the code is not for this CPU, or not in the text section");
     }
     recorder_.BeginInstruction(start);
@@ -116,14 +118,14 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
   void Follow(const asmjit::BaseInst& instruction,
               const std::array<asmjit::Operand_, asmjit::Globals::kMaxOpCount>& operands,
               CodeOffset start, int32_t popped_bytes) {
-    const std::optional<machine::Instruction> described =
-        asmjit_support::Describe(instruction, operands, {bufferData() + Raw(start), bufferPtr()});
+    const std::optional<machine::Instruction> described = asmjit_support::Describe(
+        instruction, operands, asmjit_support::EmittedBytes(*this).subspan(Raw(start)));
     if (!described) {
       recorder_.Fail(start, "the instruction's effect on the frame is not known");
     } else if (described->op == machine::Instruction::Op::kCall) {
       recorder_.EndCall(here(), popped_bytes);
     } else {
-      const auto* label = std::ranges::find_if(operands, &asmjit::Operand_::isLabel);
+      const auto* label = std::ranges::find_if(operands, asmjit_support::IsLabel);
       recorder_.Execute(start, *described,
                         label != operands.end() ? std::optional(IdOf(*label)) : std::nullopt);
     }
@@ -137,21 +139,23 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
 // Use in place of `compiler.finalize()`. Returns the rules for all of the compiler's functions.
 inline Result<UnwindTable> FinalizeWithRules(asmjit_support::isa::Compiler& compiler) {
   const auto failure = [](asmjit::Error error) {
-    return InvalidArgument(std::string("asmjit failed: ") +
-                           asmjit::DebugUtils::errorAsString(error));
+    return InvalidArgument("asmjit failed: " + asmjit_support::ErrorText(error));
   };
-  if (const asmjit::Error error = compiler.runPasses()) return failure(error);
+  if (const asmjit::Error error = asmjit_support::RunPasses(compiler); error != asmjit::kErrorOk)
+    return failure(error);
   RuleAssembler assembler(compiler.code());
-  assembler.addEncodingOptions(compiler.encodingOptions());
-  assembler.addDiagnosticOptions(compiler.diagnosticOptions());
-  for (asmjit::BaseNode* node = compiler.firstNode(); node != nullptr; node = node->next()) {
-    if (!node->isFunc()) continue;
+  asmjit_support::CopyOptions(compiler, assembler);
+  for (asmjit::BaseNode* node = asmjit_support::FirstNode(compiler); node != nullptr;
+       node = node->next()) {
+    if (!asmjit_support::IsFunction(*node)) continue;
     const auto& function = *node->as<asmjit::FuncNode>();
     RuleAssembler::State& entry =
         assembler.recorder_.MarkEntry(RuleAssembler::IdOf(function.label()));
-    if (!function.frame().hasPreservedFP()) entry.OmitFramePointer();
+    if (!asmjit_support::KeepsFramePointer(function.frame())) entry.OmitFramePointer();
   }
-  if (const asmjit::Error error = compiler.serializeTo(&assembler)) return failure(error);
+  if (const asmjit::Error error = asmjit_support::Serialize(compiler, assembler);
+      error != asmjit::kErrorOk)
+    return failure(error);
   return assembler.Rules();
 }
 
