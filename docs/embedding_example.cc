@@ -6,6 +6,11 @@
 #include "vm_profiler/export.h"
 #include "vm_profiler/profiler.h"
 
+// asmjit 1.18 renamed its functions.
+#if ASMJIT_LIBRARY_VERSION >= 0x011200
+#define newLabel new_label
+#endif
+
 namespace {
 
 using Compiled = void (*)(int64_t turns);
@@ -31,7 +36,7 @@ Compiled CompileSpin(asmjit::JitRuntime& runtime) {
   Compiled spin = nullptr;
   runtime.add(&spin, &code);
   const vmp::Result<vmp::RegionId> id = vmp::ProcessCodeMap().Add({
-      .range = {vmp::Address::Of(spin), code.codeSize()},
+      .range = {vmp::Address::Of(spin), a.offset()},
       .function = {"spin", "app.js", 1},
       .tier = vmp::Tier::kBaseline,
       .rules = a.Rules().value(),

@@ -11,6 +11,7 @@
 
 #include "codemap/asmjit/rule_assembler.h"
 #include "codemap/layouts.h"
+#include "jit_test_vm/jit/asmjit_names.h"
 #include "jit_test_vm/jit/code_space.h"
 
 namespace jit_test_vm {

@@ -169,7 +169,7 @@ void Emitter::PushWords(Slot lowest, Missing missing) {
   add(x16, x3, 1);
   lsr(x16, x16, 1);
   mov(x17, sp);
-  sub(x17, x17, x16, asmjit::arm::lsl(4));
+  sub(x17, x17, x16, a64::lsl(4));
   mov(sp, x17);
   LoadAddress(Register::kX16, lowest);
   bind(copy);
@@ -180,9 +180,9 @@ void Emitter::PushWords(Slot lowest, Missing missing) {
     cmp(x3, x1);
     b_hs(store);
   }
-  ldr(x17, a64::ptr(x16, x3, asmjit::arm::lsl(3)));
+  ldr(x17, a64::ptr(x16, x3, a64::lsl(3)));
   bind(store);
-  str(x17, a64::ptr(sp, x3, asmjit::arm::lsl(3)));
+  str(x17, a64::ptr(sp, x3, a64::lsl(3)));
   b(copy);
   bind(done);
 }
@@ -227,7 +227,7 @@ vmp::Result<vmp::UnwindTable> CompileChecksum(asmjit::CodeHolder& holder,
   const Label loop = c.newLabel();
   const Label done = c.newLabel();
 
-  asmjit::FuncNode* function = c.addFunc(asmjit::FuncSignatureT<int64_t, const void*, size_t>());
+  asmjit::FuncNode* function = c.addFunc(Signature<int64_t, const void*, size_t>());
   function->setArg(0, next);
   function->setArg(1, left);
   c.mov(sum, 0);
@@ -237,8 +237,7 @@ vmp::Result<vmp::UnwindTable> CompileChecksum(asmjit::CodeHolder& holder,
   c.ldr(element, a64::ptr(next));
   c.add(next, next, sizeof(Value));
   c.mov(target, vmp::Address::Of(mix_in).value());
-  asmjit::InvokeNode* call = nullptr;
-  c.invoke(&call, target, asmjit::FuncSignatureT<int64_t, int64_t, int64_t>());
+  asmjit::InvokeNode* call = Invoke(c, target, Signature<int64_t, int64_t, int64_t>());
   call->setArg(0, sum);
   call->setArg(1, element);
   call->setRet(0, sum);

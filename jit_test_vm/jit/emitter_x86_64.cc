@@ -169,7 +169,7 @@ vmp::Result<vmp::UnwindTable> CompileChecksum(asmjit::CodeHolder& holder,
   const Label loop = c.newLabel();
   const Label done = c.newLabel();
 
-  asmjit::FuncNode* function = c.addFunc(asmjit::FuncSignatureT<int64_t, const void*, size_t>());
+  asmjit::FuncNode* function = c.addFunc(Signature<int64_t, const void*, size_t>());
   function->setArg(0, next);
   function->setArg(1, left);
   c.xor_(sum, sum);
@@ -179,8 +179,7 @@ vmp::Result<vmp::UnwindTable> CompileChecksum(asmjit::CodeHolder& holder,
   c.mov(element, x86::ptr(next));
   c.add(next, sizeof(Value));
   c.mov(target, vmp::Address::Of(mix_in).value());
-  asmjit::InvokeNode* call = nullptr;
-  c.invoke(&call, target, asmjit::FuncSignatureT<int64_t, int64_t, int64_t>());
+  asmjit::InvokeNode* call = Invoke(c, target, Signature<int64_t, int64_t, int64_t>());
   call->setArg(0, sum);
   call->setArg(1, element);
   call->setRet(0, sum);

@@ -1,5 +1,6 @@
 #include "codemap/asmjit/rule_assembler.h"
 
+#include "jit_test_vm/jit/asmjit_names.h"
 #include "tests/support/results.h"
 #include "vm_profiler/native_modules.h"
 #include "vm_profiler/verifier.h"
@@ -10,6 +11,8 @@ namespace {
 namespace x86 = asmjit::x86;
 using namespace x86::regs;
 using asmjit::Label;
+using jit_test_vm::Invoke;
+using jit_test_vm::Signature;
 
 Layout RulesOf(const UnwindTable& table) {
   Layout rules;
@@ -161,7 +164,7 @@ class EachFrame : public Emitting, public testing::WithParamInterface<Shape> {};
 TEST_P(EachFrame, FuncFrame) {
   const auto [keeps_frame_pointer, alignment, values] = GetParam();
   asmjit::FuncDetail detail;
-  detail.init(asmjit::FuncSignatureT<int64_t, int64_t>(), code.environment());
+  detail.init(Signature<int64_t, int64_t>(), code.environment());
   asmjit::FuncFrame frame;
   frame.init(detail);
   if (keeps_frame_pointer) frame.setPreservedFP();
@@ -182,7 +185,7 @@ TEST_P(EachFrame, FuncFrame) {
 // Two functions, with a jump table, a loop, calls and spills.
 TEST_P(EachFrame, Compiler) {
   const auto [keeps_frame_pointer, alignment, count] = GetParam();
-  const asmjit::FuncSignatureT<int64_t, int64_t> signature;
+  const asmjit::FuncSignature signature = Signature<int64_t, int64_t>();
   x86::Compiler c(&code);
   asmjit::FuncNode* inner = c.newFunc(signature);
   asmjit::FuncNode* outer = c.addFunc(signature);
@@ -202,8 +205,7 @@ TEST_P(EachFrame, Compiler) {
   for (const Label& label : cases) targets->addLabel(label);
   c.jmp(target, targets);
   c.bind(cases[1]);
-  asmjit::InvokeNode* call = nullptr;
-  c.invoke(&call, inner->label(), signature);
+  asmjit::InvokeNode* call = Invoke(c, inner->label(), signature);
   call->setArg(0, argument);
   call->setRet(0, argument);
   c.cmp(argument, 10);
@@ -216,7 +218,7 @@ TEST_P(EachFrame, Compiler) {
   c.addFunc(inner);
   const x86::Gp number = c.newInt64();
   inner->setArg(0, number);
-  c.invoke(&call, asmjit::imm(AddOne), signature);
+  call = Invoke(c, asmjit::imm(AddOne), signature);
   call->setArg(0, number);
   call->setRet(0, number);
   c.ret(number);

@@ -2,6 +2,7 @@
 #include <asmjit/x86.h>
 #include <gmock/gmock.h>
 
+#include "jit_test_vm/jit/asmjit_names.h"
 #include "vm_profiler/verifier.h"
 
 namespace vmp {

@@ -6,6 +6,7 @@
 
 #include "codemap/asmjit/rule_assembler.h"
 #include "codemap/layouts.h"
+#include "jit_test_vm/jit/asmjit_names.h"
 #include "tests/support/results.h"
 #include "tests/vm_profiler/verifier_longjmp.h"
 #include "vm_profiler/images/elf/bare_vdso.h"
@@ -151,7 +152,7 @@ TEST(RuleAssembler, FollowsAsmjitsPrologueAndASignedReturnAddress) {
   asmjit::CodeHolder code;
   code.init(runtime.environment());
   asmjit::FuncDetail detail;
-  detail.init(asmjit::FuncSignatureT<void>(), runtime.environment());
+  detail.init(jit_test_vm::Signature<void>(), runtime.environment());
   asmjit::FuncFrame frame;
   frame.init(detail);
   frame.addDirtyRegs(x19, x20, x21, x30, d8);
