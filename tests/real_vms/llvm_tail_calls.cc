@@ -1,12 +1,9 @@
 // Usage: llvm_tail_calls none|all SECONDS
 // Runs tailcc functions of 1 and 12 arguments in an LLJIT, with that choice of frame pointers.
-#include <llvm/AsmParser/Parser.h>
-#include <llvm/Support/SourceMgr.h>
-#include <llvm/Support/TargetSelect.h>
-
 #include <ctime>
 #include <iostream>
 
+#include "tests/real_vms/llvm_support.h"
 #include "vm_profiler/adapters/llvm/orc_listener.h"
 
 namespace {
@@ -55,24 +52,13 @@ define i64 @drive(i64 %n) uwtable #0 {
 
 int main(int argc, char** argv) {
   if (argc != 3) return 2;
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  const llvm::ExitOnError check;
-  const std::unique_ptr<llvm::orc::LLJIT> jit = check(llvm::orc::LLJITBuilder().create());
+  using vmp::test::kOrExit;
+  vmp::test::InitializeLlvm();
+  const std::unique_ptr<llvm::orc::LLJIT> jit = kOrExit(llvm::orc::LLJITBuilder().create());
   vmp::ProfileLlvmJit(*jit).OrAbort();
-
-  auto context = std::make_unique<llvm::LLVMContext>();
-  llvm::SMDiagnostic problem;
-  auto module = llvm::parseAssemblyString(
-      kModule + std::string(R"(attributes #0 = {"frame-pointer"=")") + argv[1] + "\"}", problem,
-      *context);
-  if (module == nullptr) {
-    problem.print(argv[0], llvm::errs());
-    return 1;
-  }
-  check(jit->addIRModule({std::move(module), std::move(context)}));
-  auto* drive = llvm::jitTargetAddressToFunction<int64_t (*)(int64_t)>(
-      check(jit->lookup("drive")).getAddress());
+  kOrExit(jit->addIRModule(vmp::test::ParseModule(
+      kModule + std::string(R"(attributes #0 = {"frame-pointer"=")") + argv[1] + "\"}")));
+  const vmp::test::LlvmFunction drive = vmp::test::LookUp(*jit, "drive");
 
   // Some versions of LLVM miscompile these calls.
   const std::clock_t end =

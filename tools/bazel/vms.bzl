@@ -46,6 +46,13 @@ def _find_jdk_headers(ctx):
             return directory
     return None
 
+# Prefers the oldest LLVM that the adapter supports. `./dev conformance llvm` tests the others.
+def _find_llvm_version(ctx):
+    for version in range(14, 23):
+        if _exists(ctx, "/usr/lib/llvm-%d/include/llvm/Pass.h" % version):
+            return version
+    return None
+
 def _vms_impl(ctx):
     libraries = {}
     series = {}
@@ -71,10 +78,11 @@ def _vms_impl(ctx):
         ctx.symlink(jdk_headers, "jdk")
     libraries["jdk"] = []
 
-    if _exists(ctx, "/usr/lib/llvm-14/include/llvm/Pass.h"):
+    llvm_version = _find_llvm_version(ctx)
+    if llvm_version:
         for directory in ["llvm", "llvm-c"]:
-            ctx.symlink("/usr/lib/llvm-14/include/" + directory, "llvm/" + directory)
-    libraries["llvm"] = ["-lLLVM-14"]
+            ctx.symlink("/usr/lib/llvm-%d/include/%s" % (llvm_version, directory), "llvm/" + directory)
+    libraries["llvm"] = ["-lLLVM-%d" % llvm_version] if llvm_version else []
 
     ctx.file("BUILD.bazel", "".join([_LIBRARY.format(name = name, includes = _includes(name), linkopts = linkopts) for name, linkopts in libraries.items()]))
 

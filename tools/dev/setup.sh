@@ -123,7 +123,7 @@ need_conda_program() {
 
 # The real VMs that the adapters are tested on, with their headers.
 need_vms() {
-  need_packages default-jdk-headless libluajit-5.1-dev llvm-14-dev luajit
+  need_packages default-jdk-headless libluajit-5.1-dev llvm-dev luajit
   need_conda_program conda-node24 nodejs=24 node
 }
 
