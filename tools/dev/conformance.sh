@@ -38,26 +38,58 @@ need_for_interpreters() {
 
 need_for_libraries() { need_packages libllvm14 libpython3.11 libssl3 libsqlite3-0; }
 
-# CPython's own tests. conda-forge's Python leaves them out, so they come from the next Debian
-# release, through lists of packages that are kept apart from the system's.
+# Usage: unpack_from_debian RELEASE DIRECTORY PACKAGE...
+# Unpacks packages of any Debian release, through lists that are kept apart from the system's.
+unpack_from_debian() {
+  local work=$2 mirror
+  # shellcheck disable=SC2016  # The parentheses are apt's.
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' \
+    "Codename: $(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" | head -1)
+  mkdir -p "$work/lists/partial"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $1 main" >"$work/list"
+  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/list" -o Dir::Etc::SourceParts=/dev/null
+    -o "Dir::State::Lists=$work/lists" -o Dir::State::status=/dev/null -o "Dir::Cache=$work")
+  say "unpacking ${*:3} in $work"
+  (
+    cd "$work" && "${apt[@]}" update && "${apt[@]}" download "${@:3}" &&
+      printf '%s\n' ./*.deb | xargs -I {} dpkg-deb -x {} .
+  ) >&2
+}
+
+# CPython's own tests. conda-forge's Python leaves them out, so they come from Debian 13.
 need_for_cpython() {
   need_conda_program conda-python3.13 python=3.13 python3.13
   export CPYTHON_TESTS=${tool_directory:?}/cpython-tests/usr/lib/python3.13/test
-  [[ ! -d $CPYTHON_TESTS ]] || return 0
-  local work=$tool_directory/cpython-tests mirror
-  # shellcheck disable=SC2016  # The parentheses are apt's.
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: bookworm" | head -1)
-  mkdir -p "$work/lists/partial"
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$work/list"
-  local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/list" -o Dir::Etc::SourceParts=/dev/null
-    -o "Dir::State::Lists=$work/lists" -o "Dir::Cache=$work")
-  say "unpacking CPython's tests in $work"
   # The tests' runner and their support modules are in the second package.
-  (
-    cd "$work" && "${apt[@]}" update &&
-      "${apt[@]}" download libpython3.13-testsuite libpython3.13-stdlib &&
-      printf '%s\n' ./*.deb | xargs -I {} dpkg-deb -x {} .
-  ) >&2
+  [[ -d $CPYTHON_TESTS ]] || unpack_from_debian trixie "$tool_directory/cpython-tests" \
+    libpython3.13-testsuite libpython3.13-stdlib
+}
+
+# Neither Debian nor conda-forge has a current asmjit. To test one, build and install it yourself,
+# and name its prefix in MORE_ASMJIT_PREFIXES. Colons separate several.
+need_for_asmjit() {
+  local release root
+  export ASMJIT_PREFIXES=${MORE_ASMJIT_PREFIXES:-}
+  [[ -n $ASMJIT_PREFIXES ]] || say "upstream asmjit is left out, as MORE_ASMJIT_PREFIXES is not set"
+  for release in trixie bookworm; do
+    root=$tool_directory/asmjit-$release
+    [[ -d $root/usr/include/asmjit ]] || unpack_from_debian $release "$root" libasmjit-dev
+    ASMJIT_PREFIXES=$root/usr${ASMJIT_PREFIXES:+:}$ASMJIT_PREFIXES
+  done
+}
+
+# The system's own LLVM is tested by `./dev test --all`. LLVM_VERSIONS picks others than these.
+need_for_llvm() {
+  local version prefix
+  export LLVM_PREFIXES=
+  for version in ${LLVM_VERSIONS:-15 16 17 18 19 20 21 22}; do
+    prefix=$tool_directory/llvmdev-$version
+    if [[ ! -d $prefix/include/llvm ]] && ! conda_create "$prefix" "llvmdev=$version"; then
+      say "LLVM $version is missing. Install micromamba."
+      exit 1
+    fi
+    LLVM_PREFIXES+=${LLVM_PREFIXES:+:}$prefix
+  done
 }
 
 # The JDK from conda-forge also brings the sources that javac is profiled on.
