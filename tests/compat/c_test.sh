@@ -4,7 +4,8 @@ source tests/compat/common.sh
 unpack
 expect_released_files_unchanged
 
-flags=(-std=c99 -Wall -Wextra -Werror -O2 -fomit-frame-pointer -iquote "$runfiles")
+# A newer compiler may know more warnings, and those must not fail a user's run of the tests.
+flags=(-std=c99 -Wall -Wextra ${VMP_WERROR:+-Werror} -O2 -fomit-frame-pointer -iquote "$runfiles")
 sources=("$compat"/c/{code_map,first_walk,profiler,stacks}.c "$compat/released/embedder.c")
 programs=()
 for source in "${sources[@]}"; do
