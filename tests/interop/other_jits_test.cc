@@ -91,7 +91,7 @@ done:
 !4 = !DILocation(line: 3, scope: !3)
 !5 = !DILocation(line: 4, scope: !3))";
   const CommandResult result =
-      Run("vmp record -o p.folded -o p.cpuprofile -- lli-14 -jit-kind=mcjit app.ll");
+      Run("vmp record -o p.folded -o p.cpuprofile -- lli -jit-kind=mcjit app.ll");
   ASSERT_EQ(result.status, 0) << result.err;
   EXPECT_GT(Count(";main [jit];inner [jit] "), 500);
   EXPECT_EQ(

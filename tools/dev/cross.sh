@@ -16,10 +16,10 @@ need_arm_libraries() {
   (
     cd "$work" || exit
     "${apt[@]}" update
-    "${apt[@]}" download libasmjit-dev libbz2-1.0 libcapstone-dev libdw1 libelf1 libgmock-dev \
-      libgtest-dev libiberty-dev liblzma5 zlib1g
+    "${apt[@]}" download libasmjit-dev libbz2-1.0 libcapstone-dev "$(with_t64 libdw1)" \
+      "$(with_t64 libelf1)" libgmock-dev libgtest-dev libiberty-dev liblzma5 libzstd1 zlib1g
     for package in *.deb; do dpkg -x "$package" root; done
-    find root/lib/aarch64-linux-gnu root/usr/lib/aarch64-linux-gnu -maxdepth 1 \
+    find root -regex '.*/lib/aarch64-linux-gnu/[^/]*' \
       \( -name '*.a' -o -name '*.so.[0-9]' -o -name '*.so.1.0' \) -exec cp -L -t lib {} +
     for package in dw elf z; do ln -s "lib$package.so.1" "lib/lib$package.so"; done
   ) >&2

@@ -37,6 +37,11 @@ need_packages() {
     apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
+is_debian_12() { grep -qs '^VERSION_CODENAME=bookworm$' /etc/os-release; }
+
+# Prints a library's package name. Debian 13 added a suffix to those whose interface has a time_t.
+with_t64() { if is_debian_12; then echo "$1"; else echo "$1t64"; fi; }
+
 need_libraries() {
   local packages=(g++ libasmjit-dev libbenchmark-dev libcli11-dev libdw-dev libgmock-dev
     libgtest-dev libiberty-dev libprotozero-dev rapidjson-dev zlib1g-dev)
@@ -60,7 +65,7 @@ need_conda_tool() {
   [[ ! -x $conda_prefix/bin/$1 ]] || return 0
   if ! conda_create "$conda_prefix" "bazel=$bazel_version" buildifier; then
     cat >&2 <<EOF
-dev: Bazel ${bazel_version%%.*} and buildifier are not in Debian 12. Do one of these, then try again:
+dev: Bazel ${bazel_version%%.*} and buildifier are not in Debian. Do one of these, then try again:
   - Install micromamba (https://mamba.readthedocs.io/en/latest/installation/micromamba-installation.html)
     or conda. This script then installs both tools in $conda_prefix.
   - Download bazel-$bazel_version-linux-$(uname -m) from
@@ -131,7 +136,7 @@ need_vms() {
 # against the package, and real programs and allocators to profile.
 need_test_tools() {
   need_packages chromium clang-19 cmake git golang-go heaptrack libjavascriptcoregtk-4.0-bin \
-    libjemalloc2 libtcmalloc-minimal4 linux-perf lld-19 llvm-14-runtime make php-cli \
+    libjemalloc2 "$(with_t64 libtcmalloc-minimal4)" linux-perf lld-19 llvm-runtime make php-cli \
     pkgconf python3 xz-utils
   need_packages gdb libc++-19-dev libc++abi-19-dev libclang-rt-19-dev libunwind-19-dev lldb-19 rustc
   need_node
@@ -151,7 +156,7 @@ need_libgcc() {
 }
 
 need_benchmark_peers() {
-  need_packages libgoogle-perftools4 libunwind8
+  need_packages "$(with_t64 libgoogle-perftools4)" libunwind8
   need_libgcc LIBGCC 16
 }
 
