@@ -11,7 +11,7 @@ files_matching() {
 }
 
 cxx_files() { files_matching '*.c' '*.cc' '*.h'; }
-bazel_files() { files_matching '*BUILD.bazel' '*.bzl' '*WORKSPACE'; }
+bazel_files() { files_matching '*.bazel' '*.bzl' '*WORKSPACE'; }
 
 run_format() {
   cxx_files | xargs clang-format-19 -i

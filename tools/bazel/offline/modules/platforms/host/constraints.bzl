@@ -1,0 +1,3 @@
+"""Bazel's own tools read this."""
+
+HOST_CONSTRAINTS = ["@platforms//cpu:x86_64"]
