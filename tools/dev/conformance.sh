@@ -2,8 +2,8 @@
 # Runs the matrices in tests/conformance, which are too slow for CI or need too much installed.
 
 # Usage: run_conformance [NAME]...
-# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs. aarch64 needs
-# another configuration of Bazel, and so runs apart.
+# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs. aarch64 and
+# compilers need other configurations of Bazel, and debian13 another system, so those run apart.
 run_conformance() {
   local name targets=() known status=0
   mapfile -t known < <(compgen -A function need_for_ | sed 's/^need_for_//')
@@ -15,6 +15,10 @@ run_conformance() {
     "need_for_$name"
     if [[ $name == aarch64 ]]; then
       run_tests --arch aarch64 || status=1
+    elif [[ $name == compilers ]]; then
+      run_with_each_compiler || status=1
+    elif [[ $name == debian13 ]]; then
+      run_on_debian13 || status=1
     else
       targets+=("//tests/conformance:${name}_test")
     fi
@@ -27,6 +31,31 @@ run_conformance() {
 need_for_aarch64() { source tools/dev/test.sh; }
 
 need_for_bazel_consumer() { need_test_tools; }
+
+# BAZEL_VERSIONS picks others than 9.0.
+need_for_bzlmod() {
+  local version prefix
+  need_packages unzip
+  export BAZEL_PREFIXES=
+  for version in ${BAZEL_VERSIONS:-9.0}; do
+    prefix=${tool_directory:?}/bazel-$version
+    if [[ ! -x $prefix/bin/bazel-real ]] && ! conda_create "$prefix" "bazel=$version"; then
+      say "cannot install Bazel $version. That takes micromamba."
+      exit 1
+    fi
+    BAZEL_PREFIXES+=${BAZEL_PREFIXES:+:}$prefix
+  done
+}
+
+need_for_compilers() {
+  source tools/dev/compilers.sh
+  need_compilers
+}
+
+need_for_debian13() {
+  source tools/dev/debian13.sh
+  need_debian13_root
+}
 
 need_for_interpreters() {
   need_test_tools
