@@ -20,7 +20,7 @@ need_gcc() {
   cat >"$prefix/system/gcc" <<EOF
 #!/bin/sh
 exec "$prefix/bin/gcc" "\$@" -idirafter /usr/include -idirafter /usr/include/$cpu \\
-  -L"$prefix/system" -Wl,-rpath,"$prefix/lib",-rpath-link,/usr/lib/$cpu
+  -L"$prefix/system" -Wl,-rpath,"$prefix/lib",-rpath-link,"$prefix/lib:/usr/lib/$cpu"
 EOF
   chmod +x "$prefix/system/gcc"
 }

@@ -83,7 +83,7 @@ run_lint() {
   local failed=() vm_headers=(-include tools/dev/without_llvm_json.h) directory
   local jdk=/usr/lib/jvm/default-java/include
   for directory in "$(node -p 'path.resolve(process.execPath, "../../include/node")')" \
-    /usr/include/luajit-2.1 /usr/lib/llvm-14/include "$jdk" "$jdk/linux"; do
+    /usr/include/luajit-2.1 "$(llvm-config --includedir)" "$jdk" "$jdk/linux"; do
     vm_headers+=(-isystem "$directory")
   done
   cxx_files | xargs clang-format-19 --dry-run --Werror || failed+=(clang-format)
