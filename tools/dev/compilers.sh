@@ -39,9 +39,9 @@ check_compiler() {
   mkdir -p "$work"
   rm -f "$work/embedder"
   run_bazel build "--repo_env=CC=$compiler" "--symlink_prefix=$work/" --keep_going "${@:3}" \
-    //packaging:libvm_profiler.so //vm_profiler/malloc_hooks &&
+    //packaging:libvm_profiler.so.0 //vm_profiler/malloc_hooks &&
     "$compiler" -std=c99 -O2 -I. tests/consumers/c/embedder.c -o "$work/embedder" \
-      -L"$work/bin/packaging" -lvm_profiler -Wl,-rpath,"$work/bin/packaging" &&
+      -L"$work/bin/packaging" -l:libvm_profiler.so.0 -Wl,-rpath,"$work/bin/packaging" &&
     expect_embedder_works "$work/embedder"
 }
 

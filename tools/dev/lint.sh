@@ -16,6 +16,7 @@ bazel_files() { files_matching '*.bazel' '*.bzl' '*WORKSPACE'; }
 run_format() {
   cxx_files | xargs clang-format-19 -i
   bazel_files | xargs "${buildifier:?}" -lint=off
+  files_matching '*.rs' | xargs rustfmt --edition 2021 --config use_small_heuristics=Max
 }
 
 # The linters run in a copy of the scripts, beside the npm packages.
@@ -79,6 +80,17 @@ tidy() {
   return $status
 }
 
+# Each Rust file is a whole program.
+lint_rust() {
+  local work status=0
+  work=$(mktemp -d)
+  files_matching '*.rs' | xargs rustfmt --check --edition 2021 --config use_small_heuristics=Max &&
+    files_matching '*.rs' |
+    xargs -n 1 clippy-driver --edition 2021 -D warnings --emit=metadata --out-dir "$work" || status=1
+  rm -rf "$work"
+  return $status
+}
+
 run_lint() {
   local failed=() vm_headers=(-include tools/dev/without_llvm_json.h) directory
   local jdk=/usr/lib/jvm/default-java/include
@@ -91,6 +103,7 @@ run_lint() {
   files_matching dev .ci/run '*.sh' | xargs shellcheck --external-sources || failed+=(shellcheck)
   files_matching '*.py' | xargs ruff check --quiet --no-cache || failed+=(ruff)
   lint_javascript || failed+=(eslint/tsc)
+  lint_rust || failed+=(rustfmt/clippy)
   lint_layers || failed+=("order of the layers")
   lint_any_process || failed+=("use of this process")
   lint_cpu_tests || failed+=("tests of the CPU")

@@ -177,7 +177,8 @@ need_lint_tools() {
   # Each CPU's files are checked against its own system headers.
   local other_cpu=aarch64
   [[ $(uname -m) != aarch64 ]] || other_cpu=x86-64
-  need_packages clang-format-19 "g++-$other_cpu-linux-gnu" git libcapstone-dev libzydis-dev shellcheck
+  need_packages clang-format-19 "g++-$other_cpu-linux-gnu" git libcapstone-dev libzydis-dev \
+    rust-clippy rustfmt shellcheck
   need_clang_tidy
   need_conda_program ruff ruff=0.16 ruff
   need_node
