@@ -70,7 +70,8 @@ class CfiWriter {
                                                                : RegisterPlus(cfa.base, cfa.offset);
     if (cfa.kind == Cfa::Kind::kLoaded) {
       expression.Byte(dw_op::kDeref);
-      if (cfa.addend > 0) expression.Byte(dw_op::kPlusUconst).Uleb(static_cast<uint32_t>(cfa.addend));
+      if (cfa.addend > 0)
+        expression.Byte(dw_op::kPlusUconst).Uleb(static_cast<uint32_t>(cfa.addend));
       if (cfa.addend < 0) expression.Byte(dw_op::kConsts).Sleb(cfa.addend).Byte(dw_op::kPlus);
     }
     out_.Byte(dw_cfa::kDefCfaExpression).Uleb(expression.size()).Bytes(expression.bytes());

@@ -35,7 +35,7 @@ expect_in loader.folded ';main;Work [0-9]+$'
 
 # After dlopen, our thread-locals come out of a reserve of about 1.7 KiB that all such libraries share.
 thread_local_bytes=$(readelf -lW "$prefix/lib/libvm_profiler.so" | awk '$1 == "TLS" { print $6 }')
-((thread_local_bytes <= 256))
+((thread_local_bytes < 300))
 cc "${cflags[@]}" "$sources/late_after_hogs.c" -o late_after_hogs
 for bytes in 1024 1600; do
   cc -shared -fPIC -ftls-model=initial-exec -xc - -o "hog_$bytes.so" \

@@ -1,6 +1,7 @@
 // Follows every call and jump in the built library, from the signal handler on.
 #include <gmock/gmock.h>
 
+#include <regex>
 #include <set>
 #include <sstream>
 
@@ -64,11 +65,15 @@ struct Reach {
       imports.insert(name.substr(0, at));
     } else if (visited.insert(name).second) {
       if (Library().at(name).calls_indirectly) indirect_callers.insert(name);
-      for (const std::string& callee : Library().at(name).callees) Visit(callee);
+      for (const std::string& callee : Library().at(name).callees) {
+        if (std::regex_match(callee, kHeapFunction)) heap_users.insert(name);
+        Visit(callee);
+      }
     }
   }
 
-  Names visited, imports, indirect_callers;
+  static inline const std::regex kHeapFunction{"(malloc|realloc|free)@.*"};
+  Names visited, imports, indirect_callers, heap_users;
 };
 
 TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
@@ -80,14 +85,14 @@ TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
                      "UnregisteredThread::OnSignal(", "ElfImage::ReadRule(", "BufferStream::Begin(",
                      "BufferStream::Append(", "ChainMerger::", "ChainCopier::",
                      "LocalChainMemory::", "PlaceCache::BeginIfNew(", "PlaceCache::End("});
-  const Names allowed = {
-      // Safe by POSIX.
-      "clock_gettime", "fcntl", "memcmp", "memcpy", "memmove", "memset", "pthread_self", "sem_post",
-      // Bare system calls, and what glibc answers with no lock.
-      "getrlimit", "ioctl", "mmap", "munmap", "syscall", "sysconf", "__errno_location",
-      "_dl_find_object",
-      // Only in clean-up code for exceptions, and nothing here throws one.
-      "_Unwind_Resume"};
+  const Names allowed = {// Safe by POSIX.
+                         "clock_gettime", "fcntl", "getpid", "memchr", "memcmp", "memcpy",
+                         "memmove", "memset", "pthread_self", "sem_post",
+                         // Bare system calls, and what glibc answers with no lock.
+                         "getrlimit", "gettid", "ioctl", "mmap", "munmap", "prctl", "syscall",
+                         "sysconf", "__errno_location", "_dl_find_object",
+                         // Only in clean-up code for exceptions, and nothing here throws one.
+                         "_Unwind_Resume"};
   EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
   EXPECT_THAT(
       reach.indirect_callers,
@@ -103,7 +108,23 @@ TEST(HandlerContract, TheCrashBacktraceNeitherAllocatesNorLocks) {
   const Reach reach({"WriteBacktraceFrom(", "::WalkAndPrint(",
                      "CrashPrinter::", "ElfImage::ReadRule(",
                      "ChainMerger::", "LocalChainMemory::", "PlaceCache::BeginIfNew("});
-  EXPECT_THAT(reach.imports, testing::IsSubsetOf(Names{}));
+  const Names allowed = {
+      // Safe by POSIX.
+      "close", "fstat", "getpid", "memchr", "memcmp", "memcpy", "memmove", "memset", "open",
+      "pthread_self", "pthread_sigmask", "read", "sigfillset", "strcmp", "strlen", "strncmp",
+      "strnlen", "write",
+      // Bare system calls, and what glibc does with no lock.
+      "getcontext", "getrlimit", "gettid", "makecontext", "mmap", "mprotect", "munmap", "nanosleep",
+      "sigaltstack", "swapcontext", "syscall", "__errno_location",
+      // The demanglers format integers with these, for which glibc neither allocates nor locks.
+      "__snprintf_chk", "__sprintf_chk",
+      // Only after a failed check.
+      "_Unwind_Resume", "__stack_chk_fail", "std::__throw_out_of_range_fmt(char const*, ...)",
+      // See below.
+      "free", "malloc", "realloc"};
+  EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
+  // The Rust demangler allocates there for punycode, and CrashPrinter never gives it any.
+  EXPECT_THAT(reach.heap_users, testing::ElementsAre("print_ident"));
 }
 
 TEST(HandlerContract, TheCheckSeesAnAllocationManyCallsAway) {

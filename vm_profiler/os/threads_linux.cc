@@ -1,3 +1,4 @@
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include <array>
@@ -70,7 +71,7 @@ uint64_t ThisThreadSerial() {
 
 SystemThreadName ThisThreadName() {
   SystemThreadName name{};
-  pthread_getname_np(pthread_self(), name.data(), name.size());
+  prctl(PR_GET_NAME, name.data());
   return name;
 }
 

@@ -1,3 +1,6 @@
+// The debugger's two symbols, and nothing else. A linker then takes this file from the static
+// library only if nothing before it has them, and so does not hide the code of a host's own JIT
+// from LLDB.
 #include "vm_profiler/publish/gdb_interface.h"
 
 // These are weak, so that a host which defines them too still links.
@@ -9,11 +12,3 @@ extern "C" {
 [[gnu::weak, gnu::noinline]] void __jit_debug_register_code() { asm volatile("" ::: "memory"); }
 }
 // NOLINTEND(bugprone-reserved-identifier)
-
-namespace vmp::internal {
-
-Result<GdbInterface> OwnGdbInterface() {
-  return GdbInterface{&__jit_debug_descriptor, __jit_debug_register_code};
-}
-
-}  // namespace vmp::internal

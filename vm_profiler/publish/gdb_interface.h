@@ -32,8 +32,8 @@ struct GdbInterface {
   void (*notify)() = nullptr;
 };
 
-// For a process that has no such symbols yet. gdb_hooks.cc defines this, and in the shared library
-// gdb_hooks_loader.cc does. Hold no lock.
+// For a process that has no such symbols yet. gdb_hooks_linked.cc defines this, and in the shared
+// library gdb_hooks_loader.cc does. Hold no lock.
 Result<GdbInterface> OwnGdbInterface();
 
 }  // namespace vmp::internal

@@ -144,18 +144,9 @@ fn main() {
         check(vmp_start(null()));
         root(stack);
         check(vmp_stop(&mut profile));
-        let lists = [
-            (*stack).interpreted_frames,
-            (*stack).exit_frames,
-            (*stack).labels,
-        ];
+        let lists = [(*stack).interpreted_frames, (*stack).exit_frames, (*stack).labels];
         assert!(lists.iter().all(|head| head.is_null()));
-        check(vmp_cut_to_label(
-            profile,
-            b"isolate\0".as_ptr(),
-            b"a\0".as_ptr(),
-            &mut cut,
-        ));
+        check(vmp_cut_to_label(profile, b"isolate\0".as_ptr(), b"a\0".as_ptr(), &mut cut));
         check(vmp_export(cut, b".folded\0".as_ptr(), print, null_mut()));
     }
 }

@@ -45,6 +45,7 @@ void OnCrash(int /*signal*/, siginfo_t* /*info*/, void* ucontext) {
   constexpr size_t kSize = 100'000;
   char* volatile block = static_cast<char*>(malloc(kSize));
   memset(block, 0xff, kSize + 64);
+  asm volatile("" : : "r"(block) : "memory");  // Keeps the compiler from dropping the damage.
   for (int i = 0; i < 100; ++i) block = static_cast<char*>(malloc(kSize));  // NOLINT(*Malloc)
 }
 
