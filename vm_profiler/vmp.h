@@ -388,6 +388,7 @@ typedef struct {
   int64_t keep_last_ns;
   int leave_native_code_unnamed;
   int read_jit_listings;
+  uint64_t reserved; /* Must be zero. The example of 0.1.0 sets it, and expects a refusal. */
   int sample_all_threads;
 } vmp_options;
 

@@ -33,12 +33,14 @@ std::vector<std::string> Backtraces(const std::string& output) {
   for (std::string line; std::getline(lines, line);) {
     std::smatch parts;
     if (!std::regex_match(line, parts, frame)) continue;
-    if (parts[1] == "0") all.emplace_back();
+    if (parts[1] == "0" && (all.empty() || all.back().find(';') + 1 < all.back().size())) {
+      all.emplace_back();
+    } else if (parts[1] == "0") {
+      all.back().clear();  // The last frame only said where the program had stopped.
+    }
     if (!all.empty() && !all.back().ends_with(";main;"))
       all.back() += parts[2].str() + parts[3].str() + ';';
   }
-  // A frame that stands alone only says where the program has stopped.
-  std::erase_if(all, [](const std::string& text) { return std::ranges::count(text, ';') == 1; });
   return all;
 }
 
@@ -57,7 +59,7 @@ class Debuggers : public SmallJit {
   }
   std::vector<std::string> UnderLldb(int stops) const {
     return Backtraces(Output(std::string(kLldb) + "-o 'b Reached' -o run " +
-                             Repeat("-o bt -o continue ", stops) + "./app"));
+                             Repeat("-o bt -o continue ", stops - 1) + "-o bt ./app"));
   }
 
   static auto IsAddedMovedRemovedAndStopped() {

@@ -23,7 +23,10 @@ TEST_P(Node, EveryKindOfFrameLiesBetweenNativeOnes) {
 }
 
 TEST_P(Node, WebAssemblyIsNamedAndItsTailCallsLeaveNoFrames) {
-  EXPECT_EQ(WithNode("vmp record -o p.folded -- $node $scripts/tail_calls.js 1").out, "done\n");
+  // Node 24 would inline one function into the other, and does not say so.
+  EXPECT_EQ(
+      WithNode("vmp record -o p.folded -- $node --no-wasm-inlining $scripts/tail_calls.js 1").out,
+      "done\n");
   EXPECT_GT(Count("narrow ["), 0);
   EXPECT_GT(Count("wide ["), 0);
   EXPECT_FALSE(HasStack("narrow.*wide|wide.*narrow"));

@@ -43,6 +43,8 @@ void vmp_unblock_interrupts(uint64_t token) { UnblockInterrupts(token); }
 vmp_status vmp_start(const vmp_options* options) {
   return AtBoundary([options] {
     const vmp_options in = options != nullptr ? ReadSized(options, "options") : vmp_options{};
+    if (in.reserved != 0)
+      throw std::invalid_argument("options sets members that this release does not have");
     ProfilerOptions chosen{
         .clock = Choose(std::array{Clock::kCpu, Clock::kCpuTimer, Clock::kTaskClock, Clock::kWall,
                                    Clock::kNone},
