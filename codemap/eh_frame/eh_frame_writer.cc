@@ -80,7 +80,10 @@ class CfiWriter {
   // A rule says only that its return address may be signed, and not with which key or modifier. So
   // the unwinder is told to strip the signature, and not to authenticate it.
   void SetReturnAddress(const UnwindRule& rule) {
-    if (!IsSigned(rule)) return SetColumn(kReturnAddressColumn, rule.return_address);
+    if (!IsSigned(rule)) {
+      SetColumn(kReturnAddressColumn, rule.return_address);
+      return;
+    }
     ByteWriter value = ExpressionFor(rule.return_address);
     if (IsInMemory(rule.return_address.kind)) value.Byte(dw_op::kDeref);
     value.Byte(dw_op::kConstu).Uleb(kUnsignedAddressMask).Byte(dw_op::kAnd);

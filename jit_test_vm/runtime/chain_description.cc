@@ -11,8 +11,8 @@ namespace {
     nullptr};
 
 // offsetof is only for standard layouts.
-uint64_t Distance(const void* from, const void* to) {
-  return vmp::Address::Of(to) - vmp::Address::Of(from);
+uint64_t Distance(const void* from, const auto* to) {
+  return vmp::Address::Of(static_cast<const void*>(to)) - vmp::Address::Of(from);
 }
 
 [[maybe_unused]] vmp::FrameChain Describe() {

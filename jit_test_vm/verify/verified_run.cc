@@ -36,7 +36,7 @@ class ScriptFrameCheck final : public CodeObserver {
   // A chain's places get their ids during the walks, when nothing can be asked about them. So Check
   // goes by their positions, and this sees afterwards that each id has the name and line to match.
   bool AreChainedPlacesDescribedRightly() const {
-    return !state_ || std::ranges::all_of(state_->chained_places, [this](const auto& entry) {
+    return !state_ || std::ranges::all_of(state.chained_places, [this](const auto& entry) {
       const auto& [id, wanted] = entry;
       const auto description = vmp::ProcessCodeMap().Describe({id});
       return description && NumberOf(description->frames[0].function.name) == wanted.function &&
@@ -60,24 +60,24 @@ class ScriptFrameCheck final : public CodeObserver {
   }
 
   std::string_view Check(std::span<const vmp::Frame> frames, const vmp::WalkResult& walk) {
-    if (!state_) state_.emplace(memory_.range());
-    state_->walked.clear();
+    HandlerState& state = state_ ? *state_ : state_.emplace(memory_.range());
+    state.walked.clear();
     for (size_t i = frames.size(); i-- > 0;) {
       if (vm_->options().tiers == Tiers::kChain) {
-        AddChainedFrame(frames[i]);
+        AddChainedFrame(state, frames[i]);
         continue;
       }
       const auto region = places_.find(frames[i].location.region);
       if (region == places_.end() || frames[i].replaced) continue;
       const std::vector<Activation>& place =
           std::prev(region->second.upper_bound(frames[i].location.offset))->second;
-      state_->walked.insert(state_->walked.end(), place.begin(), place.end());
+      state.walked.insert(state.walked.end(), place.begin(), place.end());
     }
-    const std::string_view earlier = state_->stack.Apply(vm_->state().trace.exchange({}));
+    const std::string_view earlier = state.stack.Apply(vm_->state().trace.exchange({}));
     // The verifier reports a broken walk itself, and one must not mislead the checks of later ones.
     if (!walk.complete && walk.end != vmp::WalkEnd::kTooDeep) return earlier;
     const std::string_view now =
-        state_->stack.Check(state_->walked, walk.end == vmp::WalkEnd::kTooDeep);
+        state.stack.Check(state.walked, walk.end == vmp::WalkEnd::kTooDeep);
     return now.empty() ? earlier : now;
   }
 
@@ -94,11 +94,11 @@ class ScriptFrameCheck final : public CodeObserver {
     std::pmr::map<vmp::RegionId, Activation> chained_places{&arena};
   };
 
-  void AddChainedFrame(const vmp::Frame& frame) {
+  void AddChainedFrame(HandlerState& state, const vmp::Frame& frame) {
     const auto found = instructions_.find(frame.address);
     if (found == instructions_.end()) return;
-    state_->walked.push_back(found->second);
-    state_->chained_places.try_emplace(frame.location.region, found->second);
+    state.walked.push_back(found->second);
+    state.chained_places.try_emplace(frame.location.region, found->second);
   }
 
   void LookUpPlaces(vmp::RegionId id, size_t size) {

@@ -161,6 +161,7 @@ TEST_F(Chains, ACopyOfAnySizeIsWholeOrSaysThatItIsNot) {
 
 TEST_F(Chains, ThreadsShareTheCacheOfNamesWhileItOverflows) {
   std::vector<std::jthread> threads;
+  threads.reserve(3);
   for (int number = 0; number < 3; ++number) {
     threads.emplace_back([this, number] {
       Function function{{static_cast<char>('a' + number)}};

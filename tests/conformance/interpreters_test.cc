@@ -74,8 +74,8 @@ const std::array<std::string, 4> kPythons = {"python3.11", "conda-python3.12", "
 
 TEST_F(Interpreters, PythonHasItsTrueStacks) {
   for (const std::string& python : kPythons) {
-    for (const std::string engine : {"auto", "outside"})
-      ExpectTruePaths("--engine " + engine + " -- " + python + " $tree/tests/real_vms/paths.py 6");
+    for (const char* engine : {"--engine auto -- ", "--engine outside -- "})
+      ExpectTruePaths(engine + python + " $tree/tests/real_vms/paths.py 6");
   }
 }
 

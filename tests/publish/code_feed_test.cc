@@ -85,7 +85,8 @@ class CodeFeed : public testing::Test {
       ASSERT_EQ(code != nullptr && code->range.Contains(address), location.has_value());
       if (!location) continue;
       ASSERT_EQ(code->range, map.RangeOf(location->region));
-      ASSERT_EQ(code->function, map.Describe(*location)->frames[0].function);
+      const auto description = map.Describe(*location);
+      ASSERT_TRUE(description && description->frames[0].function == code->function);
     }
   }
 

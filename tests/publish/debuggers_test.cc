@@ -97,9 +97,10 @@ TEST_F(Debuggers, BothStillSeeAHostsOwnJit) {
   const std::string host =
       " gcc debuggee.c $programs/llvm_host.c $(llvm-config --cflags --ldflags) ";
   const std::string llvm = "$(llvm-config --libs)";
-  for (const std::string& build :
-       {"build" + host + llvm, "build" + host + "-L\"$prefix/lib\" -lvm_profiler " + llvm,
-        "build_static" + host + llvm}) {
+  const std::array builds = {"build" + host + llvm,
+                             "build" + host + "-L\"$prefix/lib\" -lvm_profiler " + llvm,
+                             "build_static" + host + llvm};
+  for (const std::string& build : builds) {
     Output(build);
     const auto expected = ElementsAre(StartsWith(kOfLlvm), kWhole, StartsWith(kOfLlvm), kWhole);
     EXPECT_THAT(UnderGdb(4), expected) << build;

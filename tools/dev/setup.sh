@@ -179,6 +179,8 @@ need_lint_tools() {
   [[ $(uname -m) != aarch64 ]] || other_cpu=x86-64
   need_packages clang-format-19 "g++-$other_cpu-linux-gnu" git libcapstone-dev libzydis-dev \
     rust-clippy rustfmt shellcheck
+  # The programs in tests/runtimes include these libraries' headers.
+  need_packages libdnnl-dev libosmesa6-dev libpcre2-dev
   need_clang_tidy
   need_conda_program ruff ruff=0.16 ruff
   need_node

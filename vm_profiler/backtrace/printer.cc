@@ -33,7 +33,10 @@ void BacktracePrinter::Print(const OwnWalk& walk) {
 }
 
 void BacktracePrinter::PrintFrame(const Frame& frame) {
-  if (IsPlaceId(frame.location.region)) return PrintChainedFrame(frame.location.region);
+  if (IsPlaceId(frame.location.region)) {
+    PrintChainedFrame(frame.location.region);
+    return;
+  }
   const Address address = frame.address - (frame.kind == Frame::Kind::kCaller ? 1 : 0);
   const Match match = frame.location.region != RegionId::kNone ? code_.MatchAt(address) : Match();
   const bool has_own_name =
@@ -63,7 +66,10 @@ void BacktracePrinter::PrintChainedFrame(RegionId place) {
     return;
   }
   PlaceDescription description;
-  if (!own_chains::places.load()->Copy(place, description)) return PrintLine({"[name lost]"});
+  if (!own_chains::places.load()->Copy(place, description)) {
+    PrintLine({"[name lost]"});
+    return;
+  }
   PrintLine(
       {description.name(), description.file(), description.line, ToString(Tier::kInterpreted)});
 }

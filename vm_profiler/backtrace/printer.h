@@ -27,15 +27,15 @@ class BacktracePrinter {
 
   ~BacktracePrinter() = default;
 
+  void PrintLine(const Line& line);
+  void PrintNote(std::string_view note);
+
+ private:
   virtual void Write(std::string_view text) = 0;
   // Prints a line for each function at the address, the innermost first. Returns false if no
   // program or library has code there.
   virtual bool PrintNativeFrame(Address address, const Match& match) = 0;
 
-  void PrintLine(const Line& line);
-  void PrintNote(std::string_view note);
-
- private:
   void PrintFrame(const Frame& frame);
   void PrintRegionFrame(const Match& match);
   void PrintChainedFrame(RegionId place);

@@ -234,7 +234,10 @@ class Compiler {
 
   void Expression() {
     ChainTokens ahead = tokens_;
-    if (ChainTokens::IsName(ahead.Take()) && ahead.next() == "=") return Assignment();
+    if (ChainTokens::IsName(ahead.Take()) && ahead.next() == "=") {
+      Assignment();
+      return;
+    }
     Binary(0);
     if (!tokens_.TakeIf("?")) return;
     Choose([this] { Nested(&Compiler::Expression); },
@@ -248,8 +251,10 @@ class Compiler {
     const std::string_view name = tokens_.next();
     const bool is_variable = FindConstant(name) == nullptr && !RegisterNamed(name);
     const uint32_t number = is_variable ? NumberOfVariable(name) : 0;
-    if (number < Raw(ChainVariable::kFirstOwn))
-      return Fail(Quoted(name) + " cannot be assigned to");
+    if (number < Raw(ChainVariable::kFirstOwn)) {
+      Fail(Quoted(name) + " cannot be assigned to");
+      return;
+    }
     variables_[number].is_assigned = true;
     tokens_.Take();
     tokens_.Take();
@@ -282,25 +287,42 @@ class Compiler {
 
   void Unary() {
     const std::string_view token = tokens_.next();
-    if (token != "!" && token != "-" && token != "~") return Primary();
+    if (token != "!" && token != "-" && token != "~") {
+      Primary();
+      return;
+    }
     tokens_.Take();
     Nested(&Compiler::Unary);
-    if (token != "!") Constant(UINT64_MAX);
-    Emit(token == "!" ? kNot : (token == "-" ? kMultiply : kXor));
+    if (token == "!") {
+      Emit(kNot);
+    } else {
+      Constant(UINT64_MAX);
+      Emit(token == "-" ? kMultiply : kXor);
+    }
   }
 
   void Primary() {
     const std::string_view token = tokens_.next();
-    if (token == "(") return Enclosed("(", &Compiler::Expression, ")");
-    if (token == "[") return Load(kWordSize);
-    if (token.empty() || !ChainTokens::IsInWord(token[0]))
-      return Fail("expected a value, but found " + Quoted(token));
-    if (!ChainTokens::IsName(token)) return Number();
-
     ChainTokens ahead = tokens_;
     ahead.Take();
-    if (ahead.next() == "(") return Call();
-    if (ahead.next() == "[") return TypedLoad();
+    if (token == "(") {
+      Enclosed("(", &Compiler::Expression, ")");
+    } else if (token == "[") {
+      Load(kWordSize);
+    } else if (token.empty() || !ChainTokens::IsInWord(token[0])) {
+      Fail("expected a value, but found " + Quoted(token));
+    } else if (!ChainTokens::IsName(token)) {
+      Number();
+    } else if (ahead.next() == "(") {
+      Call();
+    } else if (ahead.next() == "[") {
+      TypedLoad();
+    } else {
+      Name(token);
+    }
+  }
+
+  void Name(std::string_view token) {
     if (const FrameChain::Constant* constant = FindConstant(token)) {
       Constant(constant->value);
     } else if (const std::optional<Register> reg = RegisterNamed(token)) {
@@ -317,8 +339,10 @@ class Compiler {
     if (base == 16) digits.remove_prefix(2);
     uint64_t value = 0;
     const auto [end, failure] = std::from_chars(digits.begin(), digits.end(), value, base);
-    if (failure != std::errc() || end != digits.end())
-      return Fail(Quoted(tokens_.next()) + " is not a number of 64 bits");
+    if (failure != std::errc() || end != digits.end()) {
+      Fail(Quoted(tokens_.next()) + " is not a number of 64 bits");
+      return;
+    }
     tokens_.Take();
     Constant(value);
   }
@@ -330,8 +354,10 @@ class Compiler {
 
   void TypedLoad() {
     const LoadType* type = Find(kLoadTypes, tokens_.next(), &LoadType::name);
-    if (type == nullptr)
-      return Fail(Quoted(tokens_.next()) + " is not one of u8, u16, u32, i8, i16 and i32");
+    if (type == nullptr) {
+      Fail(Quoted(tokens_.next()) + " is not one of u8, u16, u32, i8, i16 and i32");
+      return;
+    }
     tokens_.Take();
     Load(type->size);
     if (type->name.starts_with('i')) Emit(kSignExtend, type->size);
@@ -339,7 +365,10 @@ class Compiler {
 
   void Call() {
     const Builtin* builtin = Find(kBuiltins, tokens_.next(), &Builtin::name);
-    if (builtin == nullptr) return Fail(Quoted(tokens_.next()) + " is not a function");
+    if (builtin == nullptr) {
+      Fail(Quoted(tokens_.next()) + " is not a function");
+      return;
+    }
     tokens_.Take();
     Expect("(");
     const bool is_text = builtin->op == kTerminatedText;
@@ -356,7 +385,10 @@ class Compiler {
 
   void Literal() {
     const std::string_view token = tokens_.next();
-    if (token.size() < 2 || !token.ends_with('"')) return Fail("this text has no closing quote");
+    if (token.size() < 2 || !token.ends_with('"')) {
+      Fail("this text has no closing quote");
+      return;
+    }
     for (const char byte : token.substr(1, token.size() - 2))
       Emit(kByte, static_cast<uint8_t>(byte));
     Emit(kConstant);
@@ -392,7 +424,7 @@ class Compiler {
   Label Emit(ChainOp op, uint32_t operand = 0) {
     constexpr uint32_t kOperandMask = (1U << ChainInstruction::kOperandBits) - 1;
     depth_ += EffectOnDepth(op);
-    if (depth_ >= static_cast<int>(kChainStackDepth)) Fail("this is nested too deeply");
+    if (std::cmp_greater_equal(depth_, kChainStackDepth)) Fail("this is nested too deeply");
     if (size_ == program_->code.size()) Fail("the chain is too long to compile");
     if (error_) return 0;
     program_->code[size_] = {op, operand & kOperandMask};
@@ -408,7 +440,8 @@ class Compiler {
 
   std::string AtNextToken(const std::string& problem) const {
     if (error_) return {};
-    const std::string_view before((chain_.*field_->source).data(), tokens_.next().data());
+    const std::string_view source = chain_.*field_->source;
+    const std::string_view before = source.substr(0, tokens_.next().data() - source.data());
     return "in the frame chain's `" + NameOf(*field_) + "`, at " +
            std::to_string(std::ranges::count(before, '\n') + 1) + ':' +
            std::to_string(before.size() - before.rfind('\n')) + ": " + problem;

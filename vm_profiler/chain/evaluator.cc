@@ -68,7 +68,8 @@ bool AppendCharacter(uint64_t code_point, ChainText& text) {
     text.Append(static_cast<uint8_t>(code_point));
     return true;
   }
-  int later_bytes = code_point < 0x800 ? 1 : (code_point < 0x10000 ? 2 : 3);
+  int later_bytes = 1;
+  if (code_point >= 0x800) later_bytes = code_point < 0x10000 ? 2 : 3;
   text.Append(static_cast<uint8_t>(0xff80U >> later_bytes | code_point >> 6 * later_bytes));
   while (later_bytes-- > 0) text.Append(0x80 | (code_point >> 6 * later_bytes & 0x3f));
   return true;

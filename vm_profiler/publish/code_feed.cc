@@ -71,11 +71,13 @@ class Subscription {
     if (std::exchange(has_warned_, true)) return;
     const auto size = [](std::string_view text) { return static_cast<int>(text.size()); };
     function = function.substr(0, std::min(kMostShown, function.find('\n')));
+    // NOLINTBEGIN(bugprone-suspicious-stringview-data-usage): each has its size.
     (void)std::fprintf(stderr,
                        "vm_profiler: %.*s is incomplete for '%.*s', and perhaps for later code: "
                        "%.*s\n",
                        size(tool_->name), tool_->name.data(), size(function), function.data(),
                        size(problem), problem.data());
+    // NOLINTEND(bugprone-suspicious-stringview-data-usage)
   }
 
  private:

@@ -148,8 +148,11 @@ class DwarfWriter {
 
   void WriteLineTable() {
     // The program uses no special opcode, so their base and range only have to be valid.
-    constexpr uint8_t kInstructionLength = 1, kOperationsPerInstruction = 1, kIsStatement = 1;
-    constexpr uint8_t kLineBase = 0, kLineRange = 1;
+    constexpr uint8_t kInstructionLength = 1;
+    constexpr uint8_t kOperationsPerInstruction = 1;
+    constexpr uint8_t kIsStatement = 1;
+    constexpr uint8_t kLineBase = 0;
+    constexpr uint8_t kLineRange = 1;
     constexpr auto kOperandCounts = std::to_array<uint8_t>({0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1});
 
     const ByteWriter program = LineProgram();

@@ -75,7 +75,7 @@ void JitdumpRecords::AddLines(const Region& code) {
   std::vector<LineRow> rows = LineRowsOf(code);
   if (rows.empty()) return;
   // perf ends the line table at its last entry, so the end of the code needs one too.
-  rows.push_back(LineRow(rows.back()));
+  rows.push_back(rows.back());
   rows.back().start = static_cast<CodeOffset>(code.range.size);
 
   constexpr uint32_t kNoDiscriminator = 0;

@@ -47,7 +47,7 @@ std::optional<AddressRange> ReserveBelow(Address code, size_t size) {
 
 std::optional<Address> ShadowAddresses::TakeBelow(Address code, size_t size) {
   size = (size + kWordSize - 1) / kWordSize * kWordSize;
-  auto room = std::find_if(unused_.rbegin(), unused_.rend(), [&](AddressRange unused) {
+  auto room = std::ranges::find_if(unused_.rbegin(), unused_.rend(), [&](AddressRange unused) {
     return unused.size >= size && unused.end() <= code && code - unused.start <= kLongestDistance;
   });
   if (room == unused_.rend()) {

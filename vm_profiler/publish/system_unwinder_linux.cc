@@ -31,7 +31,7 @@ constexpr std::string_view kToolName = "exception unwinding";
 struct Unwinder {
   bool Knows(Address code) const {
     std::array<void*, 3> bases{};
-    return find_fde(code.As<const void>(), bases.data()) != nullptr;
+    return find_fde(code.As<const void>(), &bases) != nullptr;
   }
   // How many bytes from the start of the range it knows.
   size_t KnownSize(AddressRange range) const {

@@ -18,7 +18,10 @@ uint32_t Distance(StackMark low, StackMark high) { return Raw(high) - Raw(low); 
 
 void ChainMerger::Add(const ChainedFrame& frame) {
   if (is_chain_over_) return;
-  if (!FailedExpression(frame.place).empty()) return Break(frame.place);
+  if (!FailedExpression(frame.place).empty()) {
+    Break(frame.place);
+    return;
+  }
   if (frame.place != RegionId::kNone) Wait(frame);
   if (frame.stack_address != Address() && (waiting_count_ > 0 || has_overflowed_))
     PlaceWaitingFrames(MarkOf(frame.stack_address));
@@ -44,8 +47,10 @@ size_t ChainMerger::NextMachineFrame(size_t from) const {
 }
 
 void ChainMerger::PlaceWaitingFrames(StackMark mark) {
-  if (std::exchange(last_mark_, mark) == mark)
-    return InsertWaitingFramesAt(search_from_, Frame::Link::kExact);
+  if (std::exchange(last_mark_, mark) == mark) {
+    InsertWaitingFramesAt(search_from_, Frame::Link::kExact);
+    return;
+  }
   const size_t count = walk_.frame_count;
   size_t at = NextMachineFrame(search_from_);
   for (size_t caller = 0; (caller = NextMachineFrame(at + 1)) < count; at = caller) {
@@ -61,9 +66,14 @@ void ChainMerger::PlaceWaitingFrames(StackMark mark) {
   // Script frames are worth having even where the machine frames beneath them are lost.
   const bool is_beyond_walk = walk_.end != WalkEnd::kRoot && walk_.end != WalkEnd::kFiber &&
                               (at == count || Distance(frames_[at].stack_mark, mark) <= INT32_MAX);
-  if (is_beyond_walk && walk_.end != WalkEnd::kTooDeep)
-    return InsertWaitingFramesAt(count, Frame::Link::kGap);
-  if (!is_beyond_walk) return Break(NoteOfFailure(ChainField::kStackAddress));
+  if (is_beyond_walk && walk_.end != WalkEnd::kTooDeep) {
+    InsertWaitingFramesAt(count, Frame::Link::kGap);
+    return;
+  }
+  if (!is_beyond_walk) {
+    Break(NoteOfFailure(ChainField::kStackAddress));
+    return;
+  }
   // Nothing says where the last machine frame ends, so it may be the one that runs these.
   if (at > 0) walk_.frame_count = at;
   is_chain_over_ = true;

@@ -1,6 +1,9 @@
 //! An interpreter in Rust. It cannot read the C header, and so calls the inline helpers as symbols.
 //! It prints a backtrace, and then a folded profile of one label.
 
+// Debian 12's Rust has no C string literals.
+#![allow(unknown_lints, clippy::manual_c_str_literals)]
+
 use std::ffi::{c_void, CStr};
 use std::io::Write;
 use std::os::raw::{c_char, c_int};

@@ -10,6 +10,7 @@
 
 #include "tests/publish/programs/small_jit.h"
 
+// NOLINTBEGIN(misc-use-internal-linkage): the compiler must not clone or rename these functions.
 namespace crasher {
 
 std::string_view mode;
@@ -88,6 +89,7 @@ void RegisterBytecode() {
 }
 
 }  // namespace crasher
+// NOLINTEND(misc-use-internal-linkage)
 
 int main(int /*argc*/, char** argv) {
   using namespace crasher;
@@ -101,8 +103,10 @@ int main(int /*argc*/, char** argv) {
 
   const SmallJit jit = Compile();
   RegisterBytecode();
-  if (mode == "profiled")
-    CHECK(vmp_register_this_thread("") == VMP_OK && vmp_start(nullptr) == VMP_OK);
+  if (mode == "profiled") {
+    CHECK(vmp_register_this_thread("") == VMP_OK);
+    CHECK(vmp_start(nullptr) == VMP_OK);
+  }
   if (mode == "no-descriptors") {
     const rlimit three{3, 3};
     setrlimit(RLIMIT_NOFILE, &three);

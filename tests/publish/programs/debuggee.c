@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include "tests/publish/programs/small_jit.h"
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): llvm_host.c calls it too. */
 __attribute__((noinline)) void Reached(long stage) { __asm__ volatile("" : : "r"(stage)); }
 
 /* llvm_host.c defines this. */

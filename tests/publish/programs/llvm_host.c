@@ -9,6 +9,7 @@
 void Reached(long stage);
 
 /* Each call adds a function to the debugger's list, and removes the one from the call before. */
+/* NOLINTNEXTLINE(misc-use-internal-linkage): debuggee.c calls it. */
 void RunHostsOwnJit(void) {
   static const char kSource[] =
       "define void @made_by_llvm(void (i64)* %callback) {\n"

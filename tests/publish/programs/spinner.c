@@ -13,11 +13,13 @@ static inline __attribute__((always_inline)) void Spin(const SmallJit* jit) {
   }
 }
 
+/* NOLINTBEGIN(misc-use-internal-linkage): the compiler must not clone or rename these. */
 __attribute__((noinline)) void Earlier(const SmallJit* jit) { Spin(jit); }
 __attribute__((noinline)) void Moved(const SmallJit* jit) {
   Spin(jit);
   __asm__ volatile("nop"); /* Keeps the compiler from merging the two functions. */
 }
+/* NOLINTEND(misc-use-internal-linkage) */
 
 int main(void) {
   SmallJit jit = Compile();

@@ -79,7 +79,7 @@ void ReuseAddresses() {
   }
   std::array<void*, 3> bases{};
   for (size_t at = 0; at < kArena; at += 16)
-    CHECK(_Unwind_Find_FDE(reinterpret_cast<void*>(arena + at), bases.data()) != nullptr);
+    CHECK(_Unwind_Find_FDE(reinterpret_cast<void*>(arena + at), &bases) != nullptr);
 }
 
 }  // namespace
@@ -91,7 +91,8 @@ int main(int argc, char** argv) {
     _exit(0);
   });
   SmallJit earlier = Compile();
-  CHECK(vmp_start_exception_unwinding() == VMP_OK && vmp_start_exception_unwinding() == VMP_OK);
+  CHECK(vmp_start_exception_unwinding() == VMP_OK);
+  CHECK(vmp_start_exception_unwinding() == VMP_OK);  // A second start is harmless.
   Report("earlier", earlier);
   SmallJit later = Compile();
   Report("later", later);

@@ -47,7 +47,7 @@ class LayoutReader {
   explicit LayoutReader(Process& process) : process_(process) {}
 
   Result<Layout> Read() {
-    const Result<Layout> layout = ReadUnchecked();
+    Result<Layout> layout = ReadUnchecked();
     if (has_failed_) return Error{ErrorCode::kSystem, "CPython's memory cannot be read"};
     return layout;
   }

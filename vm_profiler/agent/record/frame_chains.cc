@@ -49,7 +49,10 @@ void AdoptChainOfKnownInterpreter() {
   if (Py_GetVersion == nullptr) return;
   ThisProcess process;
   const Result<FrameChain> chain = cpython_adapter::DescribeFrames(process);
-  if (!chain.ok()) return ReportProblem(chain.error().message);
+  if (!chain.ok()) {
+    ReportProblem(chain.error().message);
+    return;
+  }
   const auto program = internal::CompileChain(chain.value());
   program.ok() ? AdoptChain(*program.value()) : ReportProblem(program.error().message);
 }

@@ -49,8 +49,14 @@ void KnownInterpreters::Refresh(RemoteChains& chains,
   // The loader may not have mapped all of the data yet, or the process may be gone.
   is_settled_ = chain.ok() || chain.error().code != ErrorCode::kSystem;
   chains.set_has_unread_chain(!is_settled_);
-  if (!is_settled_) return seen_.reset();
-  if (!chain.ok()) return complain(chain.error().message);
+  if (!is_settled_) {
+    seen_.reset();
+    return;
+  }
+  if (!chain.ok()) {
+    complain(chain.error().message);
+    return;
+  }
   const auto program = CompileChain(chain.value());
   program.ok() ? chains.Add(*program.value()) : complain(program.error().message);
 }

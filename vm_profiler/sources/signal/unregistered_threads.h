@@ -12,7 +12,7 @@ namespace vmp::internal {
 // signal source's mutex.
 class UnregisteredThreads {
  public:
-  explicit UnregisteredThreads(SamplingSetup setup) : setup_(std::move(setup)) {}
+  explicit UnregisteredThreads(SamplingSetup setup) : setup_(setup) {}
 
   // `all` is every thread of the process. Those in `left_out` are not sampled.
   void Update(const std::set<ThreadId>& all, const std::set<ThreadId>& left_out);
