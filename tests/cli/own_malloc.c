@@ -6,7 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(*-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
 
@@ -27,7 +27,7 @@ void* calloc(size_t count, size_t size) {
   Unlock();
   return block;
 }
-/* NOLINTEND(bugprone-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(*-reserved-identifier, readability-inconsistent-declaration-parameter-name) */
 
 int main(void) {
   pthread_atfork(Lock, Unlock, Unlock);

@@ -12,7 +12,7 @@
 
 #define CALL(function) (__extension__(__typeof__(function)*) dlsym(profiler, #function))
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
+/* NOLINTBEGIN(*-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
 void* __libc_malloc(size_t size);
 void* __libc_calloc(size_t count, size_t size);
 void* __libc_realloc(void* block, size_t size);
@@ -28,7 +28,7 @@ static void NoteCall(void) {
 void* malloc(size_t size) { return NoteCall(), __libc_malloc(size); }
 void* calloc(size_t count, size_t size) { return NoteCall(), __libc_calloc(count, size); }
 void* realloc(void* block, size_t size) { return NoteCall(), __libc_realloc(block, size); }
-/* NOLINTEND(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
+/* NOLINTEND(*-reserved-identifier,readability-inconsistent-declaration-parameter-name) */
 
 static void* volatile profiler;
 static volatile sig_atomic_t finished;

@@ -9,7 +9,7 @@
 namespace vmp::test {
 
 // What longjmp becomes under _FORTIFY_SOURCE.
-// NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
+// NOLINTNEXTLINE(*-reserved-identifier, readability-identifier-naming)
 extern "C" [[noreturn]] void __longjmp_chk(jmp_buf target, int value) noexcept;
 
 inline constexpr int kLongjmpCount = 3;

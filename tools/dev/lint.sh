@@ -107,7 +107,7 @@ run_lint() {
   lint_layers || failed+=("order of the layers")
   lint_any_process || failed+=("use of this process")
   lint_cpu_tests || failed+=("tests of the CPU")
-  files_matching '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. \
+  files_matching '*.c' | xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. \
     -isystem "$jdk" -isystem "$jdk/linux" || failed+=(clang-tidy)
   files_matching '*.cc' ':!*aarch64.cc' ':!*_test.cc' |
     tidy --target=x86_64-linux-gnu "${vm_headers[@]}" || failed+=(clang-tidy)

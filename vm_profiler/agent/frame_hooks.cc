@@ -76,7 +76,7 @@ constinit Next<void(const void*)> next_deregister_frame("__deregister_frame");
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-identifier)
 extern "C" {
 
 void __register_frame(const void* eh_frame) { Register(next_register_frame, eh_frame); }
@@ -128,4 +128,4 @@ void* __deregister_frame_info_bases(const void* eh_frame) {
 }
 
 }  // extern "C"
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier)

@@ -122,7 +122,7 @@ int ExecList(auto& next, const char* program, const char* first, va_list rest,
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, *-reserved-identifier)
 extern "C" {
 
 int pthread_create(pthread_t* thread, const pthread_attr_t* attributes, void* (*function)(void*),
@@ -188,4 +188,4 @@ int execlp(const char* file, const char* first, ...) noexcept {
 }
 
 }  // extern "C"
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, *-reserved-identifier)

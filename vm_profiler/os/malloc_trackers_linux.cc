@@ -3,7 +3,7 @@
 #include "vm_profiler/os/malloc_trackers.h"
 
 // A weak reference finds a runtime that is linked statically too, and unlike dlsym takes no lock.
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-identifier)
 extern "C" {
 [[gnu::weak]] void __asan_init();
 [[gnu::weak]] void __hwasan_init();
@@ -12,7 +12,7 @@ extern "C" {
 [[gnu::weak]] void __tsan_init();
 [[gnu::weak]] void heaptrack_malloc(void*, size_t);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier)
 
 namespace vmp::internal {
 

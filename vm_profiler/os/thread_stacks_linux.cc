@@ -10,7 +10,7 @@
 #include "vm_profiler/os/raw_syscall.h"
 #include "vm_profiler/os/thread_stacks.h"
 
-extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier)
+extern "C" void* __libc_stack_end;  // NOLINT(*-reserved-identifier)
 
 namespace vmp {
 namespace {

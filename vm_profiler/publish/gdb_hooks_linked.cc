@@ -1,12 +1,12 @@
 // The static library leaves it to the linker to find the debugger's symbols.
 #include "vm_profiler/publish/gdb_interface.h"
 
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-identifier)
 extern "C" {
 extern vmp::internal::GdbDescriptor __jit_debug_descriptor;
 void __jit_debug_register_code();
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier)
 
 namespace vmp::internal {
 

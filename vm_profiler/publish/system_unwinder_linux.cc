@@ -13,13 +13,13 @@
 #include "vm_profiler/publish/code_feed.h"
 
 // Both libgcc and LLVM's libunwind define these.
-// NOLINTBEGIN(bugprone-reserved-identifier)
+// NOLINTBEGIN(*-reserved-identifier)
 extern "C" {
 void __register_frame(const void* fde);
 void __deregister_frame(const void* fde);
 const void* _Unwind_Find_FDE(const void* pc, void* bases);
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier)
 
 namespace vmp {
 namespace {

@@ -11,7 +11,7 @@
 #include "vm_profiler/adapters/v8/code_memory.h"
 
 // V8 exports these for debuggers. Not every version has all of them.
-// NOLINTBEGIN(bugprone-reserved-identifier): the names are V8's.
+// NOLINTBEGIN(*-reserved-identifier): the names are V8's.
 extern "C" {
 [[gnu::weak]] extern int v8dbg_DeoptimizationDataInliningPositionsIndex;
 [[gnu::weak]] extern int v8dbg_DeoptimizationDataLiteralArrayIndex;
@@ -21,7 +21,7 @@ extern "C" {
 [[gnu::weak]] extern int v8dbg_type_BytecodeArray__BYTECODE_ARRAY_TYPE;
 [[gnu::weak]] extern int v8dbg_type_Code__CODE_TYPE;
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier)
 
 namespace vmp::v8_adapter {
 namespace {

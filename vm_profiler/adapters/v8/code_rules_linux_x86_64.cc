@@ -11,13 +11,13 @@
 #include "vm_profiler/os/memory_map.h"
 
 // V8 exports these for debuggers.
-// NOLINTBEGIN(bugprone-reserved-identifier): the names are V8's.
+// NOLINTBEGIN(*-reserved-identifier): the names are V8's.
 extern "C" {
 [[gnu::weak]] extern int v8dbg_class_BytecodeArray__data__uintptr_t;
 [[gnu::weak]] extern int v8dbg_off_fp_bytecode_array;
 [[gnu::weak]] extern int v8dbg_off_fp_bytecode_offset;
 }
-// NOLINTEND(bugprone-reserved-identifier)
+// NOLINTEND(*-reserved-identifier)
 
 namespace vmp::v8_adapter {
 namespace {

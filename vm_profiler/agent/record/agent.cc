@@ -19,9 +19,9 @@
 #include "vm_profiler/walk/memory.h"
 
 // The linker defines these at the two ends of the agent's code.
-// NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTBEGIN(*-reserved-identifier,readability-identifier-naming)
 extern "C" [[gnu::visibility("hidden")]] const char __ehdr_start, etext;
-// NOLINTEND(bugprone-reserved-identifier,readability-identifier-naming)
+// NOLINTEND(*-reserved-identifier,readability-identifier-naming)
 
 namespace vmp::cli::agent {
 namespace {

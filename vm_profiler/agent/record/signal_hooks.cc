@@ -78,7 +78,7 @@ const sigset_t* SetToWaitFor(const sigset_t* set, sigset_t& room) {
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, *-reserved-identifier)
 extern "C" {
 
 int sigaction(int signal, const struct sigaction* action, struct sigaction* previous) noexcept {
@@ -146,4 +146,4 @@ int prctl(int option, ...) noexcept {
 }
 
 }  // extern "C"
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, *-reserved-identifier)

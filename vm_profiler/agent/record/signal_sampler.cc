@@ -12,7 +12,7 @@
 #include "vm_profiler/base/own_work.h"
 
 // The C library's own name for it, which no wrapper stands in front of.
-extern "C" int __sigaction(int, const struct sigaction*,  // NOLINT(bugprone-reserved-identifier)
+extern "C" int __sigaction(int, const struct sigaction*,  // NOLINT(*-reserved-identifier)
                            struct sigaction*) noexcept;
 
 namespace vmp::cli::agent::signal_sampler {

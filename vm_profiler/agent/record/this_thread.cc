@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-extern "C" void* __libc_stack_end;  // NOLINT(bugprone-reserved-identifier)
+extern "C" void* __libc_stack_end;  // NOLINT(*-reserved-identifier)
 
 namespace vmp::cli::agent {
 namespace {

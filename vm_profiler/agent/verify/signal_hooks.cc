@@ -21,7 +21,7 @@ constinit Next<sighandler_t(int, sighandler_t)> next_sysv_signal("__sysv_signal"
 
 }  // namespace
 
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, *-reserved-identifier)
 extern "C" {
 
 int sigaction(int signal, const struct sigaction* action, struct sigaction* previous) noexcept {
@@ -38,4 +38,4 @@ sighandler_t __sysv_signal(int number, sighandler_t handler) noexcept {
 }
 
 }  // extern "C"
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, bugprone-reserved-identifier)
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, *-reserved-identifier)
