@@ -36,7 +36,7 @@ class ScriptFrameCheck final : public CodeObserver {
   // A chain's places get their ids during the walks, when nothing can be asked about them. So Check
   // goes by their positions, and this sees afterwards that each id has the name and line to match.
   bool AreChainedPlacesDescribedRightly() const {
-    return !state_ || std::ranges::all_of(state.chained_places, [this](const auto& entry) {
+    return !state_ || std::ranges::all_of(state_->chained_places, [this](const auto& entry) {
       const auto& [id, wanted] = entry;
       const auto description = vmp::ProcessCodeMap().Describe({id});
       return description && NumberOf(description->frames[0].function.name) == wanted.function &&
