@@ -1,6 +1,8 @@
 #include "vm_profiler/verifier.h"
 
 #include <dlfcn.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -195,8 +197,13 @@ TEST(Verifier, StopsSteppingWhereItMustAndLetsTheFunctionFinish) {
   EXPECT_EQ(limited.steps, 1000);
   EXPECT_THAT(limited.stopped_early, HasSubstr("step limit"));
   EXPECT_THAT(Verify([] { std::jthread([] {}); })->stopped_early, HasSubstr("blocks SIGTRAP"));
-  EXPECT_THAT(Verify([] { test::RunInChild([] { return 0; }); })->stopped_early,
-              HasSubstr("starts a thread"));
+  // A newer glibc's fork blocks every signal first, so this makes the system call itself.
+  const auto start_child = [] {
+    const auto child = static_cast<pid_t>(syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0));
+    if (child == 0) _exit(0);
+    waitpid(child, nullptr, 0);
+  };
+  EXPECT_THAT(Verify(start_child)->stopped_early, HasSubstr("starts a thread"));
 }
 
 TEST(Verifier, SkipsWhatItIsToldTo) {

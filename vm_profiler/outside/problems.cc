@@ -1,6 +1,7 @@
 #include "vm_profiler/outside/problems.h"
 
 #include <algorithm>
+#include <cstdint>
 
 namespace vmp::internal {
 
