@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <barrier>
 #include <csignal>
 #include <cstring>
 #include <thread>
@@ -160,10 +161,12 @@ TEST_F(Chains, ACopyOfAnySizeIsWholeOrSaysThatItIsNot) {
 }
 
 TEST_F(Chains, ThreadsShareTheCacheOfNamesWhileItOverflows) {
+  // The threads keep in step. One that fell far behind would rightly lose its names to the others.
+  std::barrier next_round(3);
   std::vector<std::jthread> threads;
   threads.reserve(3);
   for (int number = 0; number < 3; ++number) {
-    threads.emplace_back([this, number] {
+    threads.emplace_back([this, number, &next_round] {
       Function function{{static_cast<char>('a' + number)}};
       std::vector<Activation> chain(30, {nullptr, &function, 0, nullptr});
       for (size_t i = 0; i + 1 < chain.size(); ++i) chain[i].caller = &chain[i + 1];
@@ -173,7 +176,8 @@ TEST_F(Chains, ThreadsShareTheCacheOfNamesWhileItOverflows) {
         for (Activation& activation : chain)
           expected +=
               function.name.data() + ("@app:" + std::to_string(activation.line = line++) + ' ');
-        ASSERT_EQ(Sample(chain.back()), expected);
+        EXPECT_EQ(Sample(chain.back()), expected);
+        next_round.arrive_and_wait();
       }
     });
   }
