@@ -114,8 +114,8 @@ TEST(HandlerContract, TheCrashBacktraceNeitherAllocatesNorLocks) {
       "pthread_self", "pthread_sigmask", "read", "sigfillset", "strcmp", "strlen", "strncmp",
       "strnlen", "write",
       // Bare system calls, and what glibc does with no lock.
-      "getcontext", "getrlimit", "gettid", "makecontext", "mmap", "mprotect", "munmap", "nanosleep",
-      "sigaltstack", "swapcontext", "syscall", "__errno_location",
+      "getcontext", "getrlimit", "gettid", "makecontext", "mmap", "mprotect", "mremap", "munmap",
+      "nanosleep", "sigaltstack", "swapcontext", "syscall", "__errno_location",
       // The demanglers format integers with these, for which glibc neither allocates nor locks.
       "__snprintf_chk", "__sprintf_chk",
       // Only after a failed check.

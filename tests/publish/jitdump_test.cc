@@ -30,6 +30,7 @@ TEST_F(Jitdump, PerfGetsNamesLinesAndCallersOfCodeThatIsTightlyPacked) {
   EXPECT_GT(earlier, 100) << ReadFile(directory / "p.folded");
   EXPECT_GT(moved, 100);
   EXPECT_EQ(earlier + moved, Count("inner [optimized];"));
+  EXPECT_GE(Count(";_start;"), earlier + moved);
 }
 
 TEST_F(Jitdump, PerfWalksTheTestVmsTailCalls) {

@@ -18,8 +18,9 @@ class Mapping {
   static Result<Mapping> OfFile(const std::string& path);
   // Zeroed pages that take no memory until touched.
   static Result<Mapping> Anonymous(size_t size);
-  // These two are the same, but give no bytes in place of an error, and so are async-signal-safe.
+  // These are the same, but give no bytes in place of an error, and so are async-signal-safe.
   static Mapping TryFile(const char* path);
+  static Mapping TryOpenFile(int descriptor, size_t size, bool is_writable);
   static Mapping TryAnonymous(size_t size);
 
   Mapping() = default;

@@ -12,9 +12,10 @@
 namespace vmp::internal {
 namespace {
 
-Mapping Map(size_t size, int flags, int descriptor) {
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, flags | MAP_PRIVATE | MAP_NORESERVE,
-                     descriptor, 0);
+constexpr int kPrivate = MAP_PRIVATE | MAP_NORESERVE;
+constexpr int kAnonymous = kPrivate | MAP_ANONYMOUS;
+
+Mapping Adopt(void* start, size_t size) {
   return start != MAP_FAILED ? Mapping({static_cast<uint8_t*>(start), size}) : Mapping();
 }
 
@@ -30,10 +31,28 @@ Mapping Mapping::TryFile(const char* path) {
   const FileDescriptor file(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (!file.is_open() || fstat(file.number(), &status) != 0) return {};
-  return Map(static_cast<size_t>(status.st_size), 0, file.number());
+  return TryOpenFile(file.number(), static_cast<size_t>(status.st_size), /*is_writable=*/true);
 }
 
-Mapping Mapping::TryAnonymous(size_t size) { return Map(size, MAP_ANONYMOUS, -1); }
+// perf 6 takes the lowest mapping of a library for the loaded one, so a second mapping would end
+// its DWARF unwinding through that library. It hears of each mmap, but of no mremap. So the file is
+// moved to where perf believes there is plain memory, and the place that it left is then mapped
+// over.
+Mapping Mapping::TryOpenFile(int descriptor, size_t size, bool is_writable) {
+  const int protection = is_writable ? PROT_READ | PROT_WRITE : PROT_READ;
+  void* const first = mmap(nullptr, size, protection, kPrivate, descriptor, 0);
+  if (first == MAP_FAILED) return {};
+  Mapping moved = Adopt(mmap(nullptr, size, PROT_NONE, kAnonymous, -1, 0), size);
+  if (moved.bytes().empty() ||
+      mremap(first, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, moved.bytes().data()) == MAP_FAILED)
+    return Adopt(first, size);
+  const Mapping cover = Adopt(mmap(first, size, PROT_NONE, kAnonymous, -1, 0), size);
+  return moved;
+}
+
+Mapping Mapping::TryAnonymous(size_t size) {
+  return Adopt(mmap(nullptr, size, PROT_READ | PROT_WRITE, kAnonymous, -1, 0), size);
+}
 
 Result<Mapping> Mapping::OfFile(const std::string& path) {
   Mapping mapping = TryFile(path.c_str());

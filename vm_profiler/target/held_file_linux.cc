@@ -1,5 +1,4 @@
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -51,9 +50,8 @@ Result<HeldFile> HeldFile::Open(const std::string& path) {
     return file;
   }
 
-  void* start = mmap(nullptr, file.size_, PROT_READ, MAP_PRIVATE, opened.number(), 0);
-  if (start == MAP_FAILED) return SystemError("cannot map " + path);
-  file.bytes_ = Mapping({static_cast<uint8_t*>(start), file.size_});
+  file.bytes_ = Mapping::TryOpenFile(opened.number(), file.size_, /*is_writable=*/false);
+  if (file.bytes_.bytes().empty()) return SystemError("cannot map " + path);
   file.ends_.resize(2 * kBytesAtEachEnd);
   if (!file.Read(Address(), std::span(file.ends_).first(kBytesAtEachEnd)) ||
       !file.Read(Address(file.size_ - kBytesAtEachEnd),

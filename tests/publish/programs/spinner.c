@@ -23,6 +23,8 @@ __attribute__((noinline)) void Moved(const SmallJit* jit) {
 
 int main(void) {
   SmallJit jit = Compile();
+  /* This maps libc's file a second time, which must not confuse perf. */
+  CHECK(vmp_refresh_native_code(NULL) == VMP_OK);
   CHECK(vmp_start_jitdump() == VMP_OK);
   Earlier(&jit);
   vmp_stop_jitdump();
