@@ -55,6 +55,13 @@ TEST_F(Backtraces, ACrashHandlerNamesEveryKindOfFrame) {
               StartsWith("crasher::Fail(long)\n"));
 }
 
+TEST_F(Backtraces, ACallThroughANullPointerKeepsItsCaller) {
+  EXPECT_THAT(
+      Frames("null-call"),
+      AllOf(StartsWith("[unknown] (0x0)\n[guessed]\ncrasher::Fail(long) (app)\n" + kMixedFrames),
+            EndsWith("_start (app)\n")));
+}
+
 TEST_F(Backtraces, ACrashHandlerNeedsNoEarlierCall) {
   for (const std::string build : {"build", "build_static"}) {
     Output(build + " g++ crasher.cc -std=c++20 -fuse-ld=lld -B/usr/lib/llvm-19/bin");

@@ -49,8 +49,12 @@ void WalkAndPrint(void* given) {
                          buffer.bytes().size() / sizeof(Frame));
   MappedImages images;
   const CodeMap::Reader pin(request.map);
-  const BacktraceCode code{CodeMapAccess::Of(pin), &images};
+  BacktraceCode code{CodeMapAccess::Of(pin), &images};
+  const Address pc = request.context.registers.pc;
+  if (code.MatchAt(pc).region == nullptr && images.IsNotExecutable(pc)) code.wild_pc = pc;
   OwnWalk walk = WalkForBacktrace(code, request.context, request.stacks, frames);
+  // A return to a damaged address looks the same as a wild call.
+  if (code.wild_pc && walk.frames.size() > 1) frames[1].link = Frame::Link::kGuessed;
   if (request.caller) walk = FromCaller(walk, *request.caller, frames.size());
 
   CrashPrinter printer(code, images, request.descriptor);

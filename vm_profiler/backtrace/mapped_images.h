@@ -43,6 +43,8 @@ class MappedImages {
  public:
   // Returns null if no image has code there. The result is good until the next call.
   MappedImage* Find(Address address);
+  // Whether the list of mappings shows that no code can run at the address.
+  bool IsNotExecutable(Address address);
   // Whether a call of Find was unable to read the list of mappings.
   bool is_blind() const { return is_blind_; }
 
@@ -50,10 +52,12 @@ class MappedImages {
   // One mapping that was looked up. Deep recursion then does not read the list for each frame.
   struct Known {
     AddressRange mapping;
+    bool is_executable = false;
     bool is_image = false;
     MappedImage image;
   };
 
+  Known& KnownAt(Address address);
   void LookUp(Address address, Known& out);
 
   std::array<Known, 32> known_;

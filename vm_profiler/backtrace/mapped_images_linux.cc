@@ -130,18 +130,27 @@ std::string_view MappedImage::FindSymbol(Address address) {
 }
 
 MappedImage* MappedImages::Find(Address address) {
+  Known& known = KnownAt(address);
+  return known.is_image && known.image.code().Contains(address) ? &known.image : nullptr;
+}
+
+bool MappedImages::IsNotExecutable(Address address) {
+  return !KnownAt(address).is_executable && !is_blind_;
+}
+
+MappedImages::Known& MappedImages::KnownAt(Address address) {
   auto* known = std::ranges::find_if(
       known_, [address](const Known& entry) { return entry.mapping.Contains(address); });
   if (known == known_.end()) {
     known = &known_[next_to_replace_++ % known_.size()];
     LookUp(address, *known);
   }
-  return known->is_image && known->image.code().Contains(address) ? &known->image : nullptr;
+  return *known;
 }
 
 void MappedImages::LookUp(Address address, Known& out) {
   out.mapping = {address, 1};
-  out.is_image = false;
+  out.is_executable = out.is_image = false;
   if (is_blind_) return;
   is_blind_ = true;
   // An image's header is mapped before its code, or together with it.
@@ -151,6 +160,7 @@ void MappedImages::LookUp(Address address, Known& out) {
     if (mapped.file_offset == 0 && mapped.is_readable && !mapped.path.empty()) header = mapped;
     if (!mapped.range.Contains(address)) return mapped.range.end() <= address;
     out.mapping = mapped.range;
+    out.is_executable = mapped.is_executable;
     out.is_image = mapped.is_executable && !mapped.path.empty() && header.inode == mapped.inode &&
                    out.image.Open(mapped.path, header.range, address,
                                   mapped.file_offset + (address - mapped.range.start));

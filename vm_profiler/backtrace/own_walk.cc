@@ -1,5 +1,6 @@
 #include "vm_profiler/backtrace/own_walk.h"
 
+#include "codemap/layouts.h"
 #include "vm_profiler/chain/place.h"
 #include "vm_profiler/walk/chain_merger.h"
 #include "vm_profiler/walk/walker.h"
@@ -44,13 +45,17 @@ Match BacktraceCode::MatchAt(Address address) const {
 void BacktraceCode::Find(Address address, CodeFacts& facts) const {
   facts = MatchAt(address).Facts();
   if (facts.rule.exists() || facts.is_pending || facts.is_bytecode) return;
-  if (images == nullptr || images->Find(address) == nullptr) return;
+  if (address != wild_pc && (images == nullptr || images->Find(address) == nullptr)) return;
   facts.is_pending = true;
   if (facts.location.region == RegionId::kNone) facts.location.region = kUnregisteredImage;
 }
 
 bool BacktraceCode::ReadRule(Address address, LooseRule& out) const {
   if (MatchAt(address).region != nullptr && registry.ReadRule(address, out)) return true;
+  if (address == wild_pc) {
+    out.rule = layouts::AtEntry();
+    return true;
+  }
   const MappedImage* image = images != nullptr ? images->Find(address) : nullptr;
   return image != nullptr && image->ReadRule(address, out);
 }

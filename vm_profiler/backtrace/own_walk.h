@@ -23,6 +23,9 @@ struct BacktraceCode {
 
   const Registry& registry;
   MappedImages* images = nullptr;
+  // Where the thread crashed, if no code is there. Most likely a call has just gone astray, so the
+  // walk leaves that frame as it would a function's first instruction.
+  std::optional<Address> wild_pc{};
 };
 
 // Like Walk, for the calling thread. It also copes with a stack that has overflowed, and with one

@@ -92,11 +92,11 @@ void BacktracePrinter::PrintLine(const Line& line) {
     Write(line.tier);
     Write("]");
   }
-  if (!line.module.empty() || line.address != 0) {
+  if (line.address) {
     Write(" (");
     WriteName(line.module);
     Write(line.module.empty() ? "0x" : "+0x");
-    WriteNumber(line.address, 16);
+    WriteNumber(*line.address, 16);
     Write(")");
   }
   Write("\n");

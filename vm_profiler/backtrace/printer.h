@@ -22,7 +22,7 @@ class BacktracePrinter {
     uint32_t line = 0;
     std::string_view tier;
     std::string_view module;
-    uint64_t address = 0;  // In the module's file, if there is a module.
+    std::optional<uint64_t> address;  // In the module's file, if there is a module.
   };
 
   ~BacktracePrinter() = default;

@@ -57,6 +57,9 @@ void OnCrash(int /*signal*/, siginfo_t* /*info*/, void* ucontext) {
 [[gnu::noinline]] void Fail(long /*unused*/) {
   if (mode == "text") {
     Describe();
+  } else if (mode == "null-call") {
+    void (*volatile target)() = nullptr;
+    target();  // NOLINT(*CallAndMessage)
   } else if (mode == "heap") {
     CorruptTheHeap();
   } else if (mode.starts_with("overflow")) {
