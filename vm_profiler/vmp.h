@@ -458,7 +458,9 @@ typedef struct {
   size_t size;
   int64_t time_ns, weight_ns, cpu_time_ns;
   vmp_stack_id stack;
-  const char* why_incomplete; /* NULL for a complete stack. */
+  /* NULL for a complete stack. "no stack" is for time that was not walked, such as the kernel's,
+   * which the summary leaves out of its share of complete stacks. */
+  const char* why_incomplete;
 } vmp_sample_info;
 
 typedef struct {

@@ -17,7 +17,7 @@ FrameChain ChainWith(const std::string& expression, const void* data = nullptr) 
           .next = "0",
           .function = "0",
           .stack_address = "0",
-          .name = "0"};
+          .name = "decimal(0)"};
 }
 
 struct Outcome {
@@ -127,6 +127,9 @@ TEST(ChainExpressions, AMistakeIsNamedWithItsPlace) {
       {too_long, "too long"}};
   for (const auto& [expression, message] : cases)
     EXPECT_THAT(CompileChain(ChainWith(expression)), FailsWith(message));
+  FrameChain nameless = ChainWith("0");
+  nameless.name = "[function]";
+  EXPECT_THAT(CompileChain(nameless), FailsWith("`name` gives no text"));
   for (const char* name : {"DATA", "frame", "stack_pointer", "a-b", ""}) {
     FrameChain chain = ChainWith("0");
     chain.constants.push_back({name, 1});

@@ -3,6 +3,8 @@
 
 #include <charconv>
 #include <optional>
+#include <span>
+#include <utility>
 
 #include "codemap/cpu.h"
 #include "vm_profiler/chain/failure_notes.h"
@@ -16,6 +18,7 @@ using enum ChainOp;
 struct Field {
   std::string FrameChain::* source;
   bool is_required = false;
+  bool is_text = false;
 };
 // In the order of ChainField.
 constexpr std::array<Field, kChainFieldCount> kFields = {{
@@ -24,8 +27,8 @@ constexpr std::array<Field, kChainFieldCount> kFields = {{
     {&FrameChain::function, true},
     {&FrameChain::position},
     {&FrameChain::stack_address, true},
-    {&FrameChain::name, true},
-    {&FrameChain::file},
+    {&FrameChain::name, true, true},
+    {&FrameChain::file, false, true},
     {&FrameChain::first_line},
     {&FrameChain::line},
     {&FrameChain::identity},
@@ -98,6 +101,10 @@ int EffectOnDepth(ChainOp op) {
   return op == kReturn || op == kDrop || op == kJumpIfZero || op == kText || op >= kAdd ? -1 : 0;
 }
 
+bool AppendsText(ChainInstruction instruction) {
+  return instruction.op >= kText && instruction.op <= kDecimal;
+}
+
 std::string Quoted(std::string_view token) {
   constexpr size_t kLongest = 40;
   return token.empty() ? "the end" : '`' + std::string(token.substr(0, kLongest)) + '`';
@@ -165,6 +172,9 @@ class Compiler {
     Sequence();
     Expect("");
     Emit(kReturn);
+    const auto code = std::span(program_->code).subspan(start, size_ - start);
+    if (field.is_text && !error_ && std::ranges::none_of(code, AppendsText))
+      error_ = "the frame chain's `" + NameOf(field) + "` gives no text; use text(address)";
     return start;
   }
 
