@@ -50,7 +50,7 @@ void WalkAndPrint(void* given) {
   MappedImages images;
   const CodeMap::Reader pin(request.map);
   BacktraceCode code{CodeMapAccess::Of(pin), &images};
-  const Address pc = request.context.registers.pc;
+  const Address pc = request.context.registers.pc();
   if (code.MatchAt(pc).region == nullptr && images.IsNotExecutable(pc)) code.wild_pc = pc;
   OwnWalk walk = WalkForBacktrace(code, request.context, request.stacks, frames);
   // A return to a damaged address looks the same as a wild call.
