@@ -106,8 +106,21 @@ TEST_F(Interpreters, ALuaProgramHasCompleteStacksAndTheHottestFunctionsOfItsOwnP
   ExpectCompleteStacks("luajit" + program);
   ExpectCompleteStacks("luajit -joff" + program);
   Run("luajit -joff -jp=Gfi1,peer.folded" + program);
-  ExpectSameTenHottest(SelfShares("p.folded", std::regex(R"((.*) \[interpreted\])")),
-                       SelfShares("peer.folded", std::regex("(.*)")));
+  // -jp charges a C function's time to its Lua caller, and calls the main chunk FILE:0. Telling the
+  // two kinds of function apart takes their files, which a folded profile does not have.
+  Run("vmp record -o p.cpuprofile -- luajit -joff" + program);
+  Run(R"(node >p.folded <<'END'
+    const profile = JSON.parse(require('fs').readFileSync('p.cpuprofile'));
+    const newest = new Map();
+    for (const {id, callFrame, children = []} of profile.nodes) {
+      if (callFrame.url.endsWith('.lua'))
+        newest.set(id, callFrame.functionName.replace('main chunk', 'lua_libraries.lua:0'));
+      for (const child of children) newest.set(child, newest.get(id));
+    }
+    for (const id of profile.samples) if (newest.get(id)) console.log(newest.get(id), 1);
+END)");
+  const std::regex any_frame("(.*)");
+  ExpectSameTenHottest(SelfShares("p.folded", any_frame), SelfShares("peer.folded", any_frame));
 }
 
 TEST_F(Interpreters, DescribingTheChainAddsNoInstructionToACallOrAResume) {
