@@ -148,6 +148,7 @@ need_for_runtimes() {
 }
 
 need_for_samply() {
+  need_packages linux-perf
   need_node
   need_conda_program samply samply=0.13 samply
 }
