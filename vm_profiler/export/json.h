@@ -74,7 +74,7 @@ class Json {
       const std::string text = ValidUtf8(value);
       writer_.String(text.data(), static_cast<rapidjson::SizeType>(text.size()));
     } else if constexpr (std::ranges::range<T>) {
-      Array(value, [this](const auto& item) { Write(item); });
+      Array(value, [&](const auto& item) { Write(item); });
     } else {
       value.has_value() ? Write(*value) : Write(nullptr);
     }
