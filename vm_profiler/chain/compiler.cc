@@ -451,7 +451,8 @@ class Compiler {
   std::string AtNextToken(const std::string& problem) const {
     if (error_) return {};
     const std::string_view source = chain_.*field_->source;
-    const std::string_view before(source.data(), tokens_.next().data());
+    const auto offset = static_cast<size_t>(tokens_.next().data() - source.data());
+    const std::string_view before = source.substr(0, offset);
     return "in the frame chain's `" + NameOf(*field_) + "`, at " +
            std::to_string(std::ranges::count(before, '\n') + 1) + ':' +
            std::to_string(before.size() - before.rfind('\n')) + ": " + problem;
