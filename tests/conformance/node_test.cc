@@ -29,12 +29,12 @@ TEST_P(Node, InterpretedStacksAreThoseThatTheProgramRecords) {
 
 TEST_P(Node, CodeForARunningLoopHasItsFunctionsName) {
   std::ofstream(directory / "app.js")
-      << "function once() { let x = 0; for (let i = 0; i < 2e8; ++i) x = (x + i) % 1009; } once();";
+      << "function sole() { let x = 0; for (let i = 0; i < 2e8; ++i) x = (x + i) % 1009; } sole();";
   for (const std::string flags : {"", "--no-turbofan"}) {
     WithNode("vmp record -o p.folded -- $node " + flags + " app.js");
-    EXPECT_GT(Count(";once ["), 100) << flags;
-    EXPECT_EQ(Count(";once ["), Count("once [")) << flags;
-    EXPECT_FALSE(HasStack(R"(;once \[.*;once \[)")) << flags;
+    EXPECT_GT(Count(";sole ["), 100) << flags;
+    EXPECT_EQ(Count(";sole ["), Count("sole [")) << flags;
+    EXPECT_FALSE(HasStack(R"(;sole \[.*;sole \[)")) << flags;
   }
 }
 
