@@ -93,6 +93,36 @@ outer(true);
   EXPECT_EQ(Count(";outer;middle;inner;spin"), Count(";spin"));
 }
 
+// V8 points the return address of such a frame at an exit to the deoptimizer, far from the call.
+TEST_P(Node, AFrameThatAwaitsDeoptimizationKeepsItsInlinedFunctions) {
+  for (const std::string optimize : {"OptimizeFunctionOnNextCall", "OptimizeMaglevOnNextCall"}) {
+    std::ofstream(directory / "app.js") << R"(
+function spin() { for (const end = process.cpuUsage().user + 3e5; process.cpuUsage().user < end;); }
+function inner(slow) { if (slow) { %DeoptimizeFunction(outer); spin(); } return 1; }
+function before() { return inner(false) + 1; }
+function middle(slow) { return inner(slow) + 1; }
+function after() { return inner(false) + 1; }
+function outer(slow) { return before() + middle(slow) + after(); }
+%NeverOptimizeFunction(inner);
+for (const f of [before, middle, after, outer]) %PrepareFunctionForOptimization(f);
+outer(false);
+outer(false);
+%)" << optimize << R"((outer);
+outer(false);
+outer(true);
+)";
+    const CommandResult result =
+        WithNode(R"(vmp record -o all.folded -- $node --allow-natives-syntax app.js
+      sed -E 's/ \[[a-z]*\]//g; s/;Builtin:[^; ]*//g' all.folded >p.folded)");
+    EXPECT_GT(Count(";outer;middle;inner;spin"), 100) << optimize << result.err;
+    EXPECT_EQ(Count(";outer;middle;inner;spin"), Count(";spin")) << optimize;
+    // Node 20 has no Maglev, and stays in the interpreter.
+    if (GetParam() != std::string("node") || optimize == "OptimizeFunctionOnNextCall") {
+      EXPECT_GT(Count(";outer [optimized];middle [inlined];", "all.folded"), 100) << optimize;
+    }
+  }
+}
+
 TEST_P(Node, WorkersHaveTheirFramesAndMayComeAndGo) {
   std::ofstream(directory / "app.js") << R"(
 const {Worker, isMainThread} = require('node:worker_threads');

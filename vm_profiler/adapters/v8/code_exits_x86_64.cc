@@ -20,29 +20,6 @@ uint32_t Load(const uint8_t* bytes, size_t size = sizeof(uint32_t)) {
   return number;
 }
 
-// Relocations are stored backwards. Each exit has four in a row, of consecutive kinds, which give
-// its character, its inlined call, its reason and its index. Each of those is a byte for the kind,
-// one for the distance from the last, and the value. The kinds' numbers change between versions.
-std::vector<ScriptPosition> PositionsOfExits(Bytes relocations) {
-  constexpr size_t kCall = 6;
-  constexpr size_t kReason = 12;
-  constexpr size_t kIndex = 15;
-  constexpr size_t kSize = 21;
-  const std::vector<uint8_t> bytes(relocations.rbegin(), relocations.rend());
-  std::vector<ScriptPosition> exits;
-  for (size_t i = 0; i + kSize <= bytes.size(); ++i) {
-    const uint8_t* group = &bytes[i];
-    const auto follows = [group](size_t at, int kinds) {
-      return group[at] == group[0] + 4 * kinds && group[at + 1] == 0;
-    };
-    if (follows(kCall, 1) && follows(kReason, 2) && follows(kIndex, 3) &&
-        Load(group + kIndex + 2) == exits.size())
-      exits.push_back({static_cast<int>(Load(group + 2)),
-                       static_cast<InlinedCallIndex>(Load(group + kCall + 2))});
-  }
-  return exits;
-}
-
 // The table of safepoints follows the code. It gives each call's return address, and its exit's
 // index and offset, both plus one. A call with no exit gets no position.
 bool AddCalls(AddressRange code, uint32_t first_exit, std::span<const ScriptPosition> exits,
@@ -85,14 +62,45 @@ void AddChecks(Bytes before_exits, std::span<const ScriptPosition> exits, Anchor
 
 }  // namespace
 
-std::optional<Places> PlacesFromExits(AddressRange code, uint32_t first_exit, Bytes relocations) {
-  const std::vector<ScriptPosition> exits = PositionsOfExits(relocations);
-  Anchors anchors = {{first_exit, {}}};
-  if (first_exit + exits.size() * kExitSize > code.size ||
-      !AddCalls(code, first_exit, exits, anchors))
+// Relocations are stored backwards. Each exit has four in a row, of consecutive kinds, which give
+// its character, its inlined call, its reason and its index. Each of those is a byte for the kind,
+// one for the distance from the last, and the value. The kinds' numbers change between versions.
+std::vector<ScriptPosition> PositionsOfExits(Bytes relocations) {
+  constexpr size_t kCall = 6;
+  constexpr size_t kReason = 12;
+  constexpr size_t kIndex = 15;
+  constexpr size_t kSize = 21;
+  const std::vector<uint8_t> bytes(relocations.rbegin(), relocations.rend());
+  std::vector<ScriptPosition> exits;
+  for (size_t i = 0; i + kSize <= bytes.size(); ++i) {
+    const uint8_t* group = &bytes[i];
+    const auto follows = [group](size_t at, int kinds) {
+      return group[at] == group[0] + 4 * kinds && group[at + 1] == 0;
+    };
+    if (follows(kCall, 1) && follows(kReason, 2) && follows(kIndex, 3) &&
+        Load(group + kIndex + 2) == exits.size())
+      exits.push_back({static_cast<int>(Load(group + 2)),
+                       static_cast<InlinedCallIndex>(Load(group + kCall + 2))});
+  }
+  return exits;
+}
+
+// A caller is looked up at the byte before its return address, so a lazy exit's place starts there.
+Places PlacesOfExits(const Exits& exits) {
+  Places places;
+  for (uint32_t i = 0; i < exits.positions.size(); ++i) {
+    const uint32_t start = exits.first + i * kExitSize;
+    places.push_back({CodeOffset{i < exits.eager_count ? start : start - 1}, exits.positions[i]});
+  }
+  return places;
+}
+
+std::optional<Places> PlacesBeforeExits(AddressRange code, const Exits& exits) {
+  Anchors anchors = {{exits.first, {}}};
+  if (exits.first + exits.positions.size() * kExitSize > code.size ||
+      !AddCalls(code, exits.first, exits.positions, anchors))
     return std::nullopt;
-  AddChecks({code.start.As<const uint8_t>(), first_exit}, exits, anchors);
-  for (uint32_t i = 0; i < exits.size(); ++i) anchors[first_exit + (i + 1) * kExitSize] = exits[i];
+  AddChecks({code.start.As<const uint8_t>(), exits.first}, exits.positions, anchors);
 
   // Other instructions are taken to prepare for the next one that has a position.
   Places places;

@@ -95,8 +95,13 @@ void CodeLines::DescribeOptimized(Region& region, RegionId bytecode,
         {description ? description->frames[0].function : SourceFunction{"(unknown function)"},
          position_of(call_site), call_site.inlined_call});
   }
-  for (const auto [offset, position] : code.places)
-    Append(region, {offset, position_of(position), position.inlined_call});
+  const auto append = [&](const Place& place) {
+    Append(region, {place.code, position_of(place.position), place.position.inlined_call});
+  };
+  for (const Place& place : code.places) {
+    if (code.exits.empty() || place.code < code.exits.front().code) append(place);
+  }
+  std::ranges::for_each(code.exits, append);
 }
 
 void CodeLines::ForgetDeadFunctions() {

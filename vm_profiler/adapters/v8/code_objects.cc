@@ -17,6 +17,7 @@ extern "C" {
 [[gnu::weak]] extern int v8dbg_DeoptimizationDataLiteralArrayIndex;
 [[gnu::weak]] extern int v8dbg_class_BytecodeArray__data__uintptr_t;
 [[gnu::weak]] extern int v8dbg_class_Code__deoptimization_data__FixedArray;
+[[gnu::weak]] extern int v8dbg_class_Code__relocation_info__ByteArray;
 [[gnu::weak]] extern int v8dbg_class_Map__instance_type__uint16_t;
 [[gnu::weak]] extern int v8dbg_type_BytecodeArray__BYTECODE_ARRAY_TYPE;
 [[gnu::weak]] extern int v8dbg_type_Code__CODE_TYPE;
@@ -181,12 +182,21 @@ std::optional<std::vector<OptimizedCode::Call>> ReadInlinedCalls(std::span<const
   return calls;
 }
 
-// The offset of the first exit comes after the inlined calls, as a small integer. In the header
-// before the instructions, the last word but one points to their relocations.
-std::optional<Places> ReadPlacesOfExits(AddressRange code, std::span<const Address> data) {
-  const auto relocations = Object(code.start - 2 * kWordSize).Field(0).Contents();
-  if (!relocations) return std::nullopt;
-  return PlacesFromExits(code, SmallInteger(At(data, InlinedCallsIndex() + 1)), *relocations);
+// In Node 20, the Code object points to the relocations. Later, the last word but one of the header
+// before the instructions does.
+Object RelocationsOf(const Object& code, Address instructions) {
+  const int field = ValueOr(&v8dbg_class_Code__relocation_info__ByteArray);
+  return field >= 0 ? code.Field(field) : Object(instructions - 2 * kWordSize).Field(0);
+}
+
+// After the inlined calls come the first exit's offset, and the counts of eager and lazy exits.
+std::optional<Exits> ReadExits(const Object& relocations, std::span<const Address> data) {
+  const auto number = [data](int i) { return SmallInteger(At(data, InlinedCallsIndex() + i)); };
+  const auto bytes = relocations.Contents();
+  if (!bytes) return std::nullopt;
+  Exits exits{number(1), number(2), PositionsOfExits(*bytes)};
+  if (exits.positions.size() != size_t{exits.eager_count} + number(3)) return std::nullopt;
+  return exits;
 }
 
 // The first four bytecodes are prefixes, which make the operands of the next one wide or wider.
@@ -206,14 +216,21 @@ std::optional<OptimizedCode> ReadOptimizedCode(AddressRange code, int v8_major_v
   auto places = ReadPlaces(PositionTableOf(*object), code.size, v8_major_version);
   // Code that inlines nothing and cannot be deoptimized has no data.
   const bool has_data = !data.empty();
-  if (has_data && places && places->empty()) places = ReadPlacesOfExits(code, data);
+  const auto exits = has_data ? ReadExits(RelocationsOf(*object, code.start), data) : Exits();
+  if (!exits) return std::nullopt;
+  if (has_data && places && places->empty()) places = PlacesBeforeExits(code, *exits);
   auto calls = has_data ? ReadInlinedCalls(data) : std::vector<OptimizedCode::Call>();
-  if (!places || !calls || std::ranges::any_of(*places, [&calls](const Place& place) {
-        const int call = Raw(place.position.inlined_call);
-        return call < Raw(InlinedCallIndex::kNone) || call >= std::ssize(*calls);
-      }))
+  if (!places || !calls) return std::nullopt;
+
+  OptimizedCode result{std::move(*places), std::move(*calls), PlacesOfExits(*exits)};
+  const auto has_unknown_call = [&result](const Place& place) {
+    const int call = Raw(place.position.inlined_call);
+    return call < Raw(InlinedCallIndex::kNone) || call >= std::ssize(result.inlined_calls);
+  };
+  if (std::ranges::any_of(result.places, has_unknown_call) ||
+      std::ranges::any_of(result.exits, has_unknown_call))
     return std::nullopt;
-  return OptimizedCode{std::move(*places), std::move(*calls)};
+  return result;
 }
 
 // The table has the size of the prologue, and then the size of each bytecode's machine code.

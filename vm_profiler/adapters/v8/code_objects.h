@@ -32,6 +32,7 @@ struct OptimizedCode {
 
   Places places;
   std::vector<Call> inlined_calls;  // Each comes after its caller.
+  Places exits;  // Those to the deoptimizer. From the first on, they replace `places`.
 };
 
 struct BaselineCode {
