@@ -9,9 +9,12 @@
 namespace {
 
 // `wide` never returns itself, and `step` has no unwind data.
+// The division makes step slow enough that each of its callers is sure to have samples in it.
 constexpr const char* kModule = R"(
 define tailcc i64 @step(i64 %n) noinline nounwind #0 {
-  %next = sub i64 %n, 1
+  %square = mul i64 %n, %n
+  %same = udiv i64 %square, %n
+  %next = sub i64 %same, 1
   ret i64 %next
 }
 define tailcc i64 @narrow(i64 %n) noinline uwtable #0 !dbg !3 {
