@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
 #include <iostream>
 #include <string>
 
@@ -35,6 +36,16 @@ class Node : public InstalledTree, public testing::WithParamInterface<const char
     EXPECT_THAT(result.err, testing::Not(testing::HasSubstr("cannot read the code objects")));
     std::cout << result.out;
     return result.out;
+  }
+
+  // Records a script that may use V8's % functions, and spin(), which takes 0.3 s of CPU time. The
+  // profile is all.folded. p.folded is the same with no tiers or built-ins.
+  CommandResult RecordWithNatives(const std::string& script) const {
+    std::ofstream(directory / "app.js") << R"(
+function spin() { for (const end = process.cpuUsage().user + 3e5; process.cpuUsage().user < end;); }
+)" << script;
+    return WithNode(R"(vmp record -o all.folded -- $node --allow-natives-syntax app.js
+      sed -E 's/ \[[a-z]*\]//g; s/;Builtin:[^; ]*//g' all.folded >p.folded)");
   }
 
   bool HasStack(const std::string& pattern) const {

@@ -74,8 +74,7 @@ TEST_P(Node, TheInterpreterKeepsItsFunctionAsItEntersAndLeaves) {
 // V8 makes a frame for each function that was inlined. The outer ones wait, with no interpreter's
 // frame yet, until the innermost returns.
 TEST_P(Node, TheCallersOfADeoptimizedFunctionKeepTheirNames) {
-  std::ofstream(directory / "app.js") << R"(
-function spin() { for (const end = process.cpuUsage().user + 3e5; process.cpuUsage().user < end;); }
+  const CommandResult result = RecordWithNatives(R"(
 function inner(slow) { if (slow) spin(); return 1; }
 function middle(slow) { return inner(slow) + 1; }
 function outer(slow) { return middle(slow) + 1; }
@@ -85,10 +84,7 @@ outer(false);
 %OptimizeFunctionOnNextCall(outer);
 outer(false);
 outer(true);
-)";
-  const CommandResult result =
-      WithNode(R"(vmp record -o all.folded -- $node --allow-natives-syntax app.js
-    sed -E 's/ \[[a-z]*\]//g; s/;Builtin:[^; ]*//g' all.folded >p.folded)");
+)");
   EXPECT_GT(Count("EnterAt", "all.folded"), 100) << result.err;
   EXPECT_EQ(Count(";outer;middle;inner;spin"), Count(";spin"));
 }
@@ -96,8 +92,7 @@ outer(true);
 // V8 points the return address of such a frame at an exit to the deoptimizer, far from the call.
 TEST_P(Node, AFrameThatAwaitsDeoptimizationKeepsItsInlinedFunctions) {
   for (const std::string optimize : {"OptimizeFunctionOnNextCall", "OptimizeMaglevOnNextCall"}) {
-    std::ofstream(directory / "app.js") << R"(
-function spin() { for (const end = process.cpuUsage().user + 3e5; process.cpuUsage().user < end;); }
+    const CommandResult result = RecordWithNatives(R"(
 function inner(slow) { if (slow) { %DeoptimizeFunction(outer); spin(); } return 1; }
 function before() { return inner(false) + 1; }
 function middle(slow) { return inner(slow) + 1; }
@@ -107,13 +102,10 @@ function outer(slow) { return before() + middle(slow) + after(); }
 for (const f of [before, middle, after, outer]) %PrepareFunctionForOptimization(f);
 outer(false);
 outer(false);
-%)" << optimize << R"((outer);
+%)" + optimize + R"((outer);
 outer(false);
 outer(true);
-)";
-    const CommandResult result =
-        WithNode(R"(vmp record -o all.folded -- $node --allow-natives-syntax app.js
-      sed -E 's/ \[[a-z]*\]//g; s/;Builtin:[^; ]*//g' all.folded >p.folded)");
+)");
     EXPECT_GT(Count(";outer;middle;inner;spin"), 100) << optimize << result.err;
     EXPECT_EQ(Count(";outer;middle;inner;spin"), Count(";spin")) << optimize;
     // Node 20 has no Maglev, and stays in the interpreter.
