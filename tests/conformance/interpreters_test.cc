@@ -61,9 +61,10 @@ class Interpreters : public InstalledTree {
     }
   }
 
+  // Leaves the profile in p.cpuprofile.
   void ExpectCompleteStacks(const std::string& command) const {
     const double share =
-        ShareAfter("Complete stacks:", Run("vmp record -o p.folded -- " + command).err, 2000);
+        ShareAfter("Complete stacks:", Run("vmp record -o p.cpuprofile -- " + command).err, 2000);
     std::cout << command << ": " << 100 * share << "% complete\n";
     EXPECT_GE(share, 0.995) << command;
   }
@@ -108,7 +109,6 @@ TEST_F(Interpreters, ALuaProgramHasCompleteStacksAndTheHottestFunctionsOfItsOwnP
   Run("luajit -joff -jp=Gfi1,peer.folded" + program);
   // -jp charges a C function's time to its Lua caller, and calls the main chunk FILE:0. Telling the
   // two kinds of function apart takes their files, which a folded profile does not have.
-  Run("vmp record -o p.cpuprofile -- luajit -joff" + program);
   Run(R"(node >p.folded <<'END'
     const profile = JSON.parse(require('fs').readFileSync('p.cpuprofile'));
     const newest = new Map();
