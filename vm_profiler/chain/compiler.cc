@@ -22,16 +22,16 @@ struct Field {
 };
 // In the order of ChainField.
 constexpr std::array<Field, kChainFieldCount> kFields = {{
-    {&FrameChain::head, true},
-    {&FrameChain::next, true},
-    {&FrameChain::function, true},
-    {&FrameChain::position},
-    {&FrameChain::stack_address, true},
-    {&FrameChain::name, true, true},
-    {&FrameChain::file, false, true},
-    {&FrameChain::first_line},
-    {&FrameChain::line},
-    {&FrameChain::identity},
+    {.source = &FrameChain::head, .is_required = true},
+    {.source = &FrameChain::next, .is_required = true},
+    {.source = &FrameChain::function, .is_required = true},
+    {.source = &FrameChain::position},
+    {.source = &FrameChain::stack_address, .is_required = true},
+    {.source = &FrameChain::name, .is_required = true, .is_text = true},
+    {.source = &FrameChain::file, .is_text = true},
+    {.source = &FrameChain::first_line},
+    {.source = &FrameChain::line},
+    {.source = &FrameChain::identity},
 }};
 
 std::string NameOf(const Field& field) {

@@ -34,10 +34,10 @@ Mapping Mapping::TryFile(const char* path) {
   return TryOpenFile(file.number(), static_cast<size_t>(status.st_size), /*is_writable=*/true);
 }
 
-// perf 6 takes the lowest mapping of a library for the loaded one, so a second mapping would end
-// its DWARF unwinding through that library. It hears of each mmap, but of no mremap. So the file is
-// moved to where perf believes there is plain memory, and the place that it left is then mapped
-// over.
+// This hides the mapping from perf. perf 6 takes the lowest mapping of a library for the loaded
+// one, so it could not unwind by DWARF through a library that we had mapped again. The kernel tells
+// perf of each mmap, but not of mremap. So the file is moved onto an anonymous mapping, and then a
+// brief anonymous mapping at its old address replaces it in perf's records.
 Mapping Mapping::TryOpenFile(int descriptor, size_t size, bool is_writable) {
   const int protection = is_writable ? PROT_READ | PROT_WRITE : PROT_READ;
   void* const first = mmap(nullptr, size, protection, kPrivate, descriptor, 0);

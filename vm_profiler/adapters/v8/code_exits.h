@@ -11,7 +11,7 @@ namespace vmp::v8_adapter {
 // The eager exits, to which failed checks jump, come first. The rest are lazy: to deoptimize a
 // frame that is in a call, V8 points its return address at one of those.
 struct Exits {
-  uint32_t first = 0;  // An offset in the code.
+  uint32_t first_offset = 0;
   uint32_t eager_count = 0;
   std::vector<ScriptPosition> positions;
 };
@@ -19,7 +19,7 @@ struct Exits {
 // `relocations` is the code's relocation data, as V8 stores it.
 std::vector<ScriptPosition> PositionsOfExits(std::span<const uint8_t> relocations);
 
-// The places of the exits themselves.
+// Rows for a table of positions, which cover the exits themselves.
 Places PlacesOfExits(const Exits& exits);
 
 // Before V8 14, Maglev's code has no table of positions. But nearly every call and check leads to

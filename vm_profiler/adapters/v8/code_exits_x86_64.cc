@@ -89,18 +89,18 @@ std::vector<ScriptPosition> PositionsOfExits(Bytes relocations) {
 Places PlacesOfExits(const Exits& exits) {
   Places places;
   for (uint32_t i = 0; i < exits.positions.size(); ++i) {
-    const uint32_t start = exits.first + i * kExitSize;
+    const uint32_t start = exits.first_offset + i * kExitSize;
     places.push_back({CodeOffset{i < exits.eager_count ? start : start - 1}, exits.positions[i]});
   }
   return places;
 }
 
 std::optional<Places> PlacesBeforeExits(AddressRange code, const Exits& exits) {
-  Anchors anchors = {{exits.first, {}}};
-  if (exits.first + exits.positions.size() * kExitSize > code.size ||
-      !AddCalls(code, exits.first, exits.positions, anchors))
+  Anchors anchors = {{exits.first_offset, {}}};
+  if (exits.first_offset + exits.positions.size() * kExitSize > code.size ||
+      !AddCalls(code, exits.first_offset, exits.positions, anchors))
     return std::nullopt;
-  AddChecks({code.start.As<const uint8_t>(), exits.first}, exits.positions, anchors);
+  AddChecks({code.start.As<const uint8_t>(), exits.first_offset}, exits.positions, anchors);
 
   // Other instructions are taken to prepare for the next one that has a position.
   Places places;

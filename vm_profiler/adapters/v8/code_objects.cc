@@ -189,13 +189,14 @@ Object RelocationsOf(const Object& code, Address instructions) {
   return field >= 0 ? code.Field(field) : Object(instructions - 2 * kWordSize).Field(0);
 }
 
-// After the inlined calls come the first exit's offset, and the counts of eager and lazy exits.
 std::optional<Exits> ReadExits(const Object& relocations, std::span<const Address> data) {
-  const auto number = [data](int i) { return SmallInteger(At(data, InlinedCallsIndex() + i)); };
+  const uint32_t first_offset = SmallInteger(At(data, InlinedCallsIndex() + 1));
+  const uint32_t eager_count = SmallInteger(At(data, InlinedCallsIndex() + 2));
+  const uint32_t lazy_count = SmallInteger(At(data, InlinedCallsIndex() + 3));
   const auto bytes = relocations.Contents();
   if (!bytes) return std::nullopt;
-  Exits exits{number(1), number(2), PositionsOfExits(*bytes)};
-  if (exits.positions.size() != size_t{exits.eager_count} + number(3)) return std::nullopt;
+  Exits exits{first_offset, eager_count, PositionsOfExits(*bytes)};
+  if (exits.positions.size() != size_t{eager_count} + lazy_count) return std::nullopt;
   return exits;
 }
 

@@ -32,7 +32,8 @@ struct OptimizedCode {
 
   Places places;
   std::vector<Call> inlined_calls;  // Each comes after its caller.
-  Places exits;  // Those to the deoptimizer. From the first on, they replace `places`.
+  // The exits to the deoptimizer, which end the code. Where `places` overlaps them, it is wrong.
+  Places exits;
 };
 
 struct BaselineCode {
