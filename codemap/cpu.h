@@ -4,13 +4,19 @@
 // and kRedZoneSize, it lists the stack slots in which its compilers usually save registers, so that
 // a rule can name one in kSlotBits bits. SlotOffset gives the distance from the return address to
 // the slot with some code, and NearestSlotCode is its inverse wherever it has one. The lowest and
-// the highest code are reserved.
+// the highest code are reserved. docs/porting.md lists the other members.
 #pragma once
 
 #include "codemap/address.h"
 
 // IWYU pragma: begin_exports
-#if defined(__x86_64__)
+#if defined(_WIN64) && (defined(__x86_64__) || defined(_M_X64))
+#include "codemap/abi/win64_x86_64.h"
+#include "codemap/cpu/x86_64.h"
+namespace vmp::internal {
+using Abi = Win64Abi;
+}
+#elif defined(__x86_64__)
 #include "codemap/abi/sysv_x86_64.h"
 #include "codemap/cpu/x86_64.h"
 namespace vmp::internal {

@@ -100,6 +100,8 @@ Layout ExitFrame(LinkRegisters links);
 //            pop r15                             ldp x27, x28, [sp], 16
 //   8 to 12  pop r14, r13, r12, rbx, rbp         ldp x25, x26 and so on to x19, x20, then x29, x30
 //   13       ret                                 ret
+//
+// Under the Win64 ABI, rsi and rdi come after rbx, so there are four more states.
 Layout EntryFrame();
 
 }  // namespace vmp::layouts

@@ -13,7 +13,7 @@
 
 namespace {
 
-using Compiled = void (*)(int64_t turns);
+using Compiled = void (*)();
 using Bytecode = std::array<uint8_t, 2>;
 
 Compiled CompileSpin(asmjit::JitRuntime& runtime) {
@@ -25,7 +25,7 @@ Compiled CompileSpin(asmjit::JitRuntime& runtime) {
   const asmjit::Label loop = a.newLabel();
   a.SetPosition({.line = 2});
   a.push(rbx);
-  a.mov(rbx, rdi);
+  a.mov(rbx, 100'000'000);
   a.bind(loop);
   a.SetPosition({.line = 3});
   a.dec(rbx);
@@ -59,7 +59,7 @@ void Interpret(vmp::Stack& stack, const Bytecode& bytecode, Compiled spin) {
   vmp::ScopedInterpretedFrame frame(stack, bytecode.data());
   for (const uint8_t& instruction : bytecode) {
     frame.set_position(&instruction);
-    spin(instruction * int64_t{100'000'000});
+    for (int i = 0; i < instruction; ++i) spin();
   }
 }
 

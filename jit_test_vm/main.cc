@@ -4,6 +4,7 @@
 
 #include "jit_test_vm/runtime/vm.h"
 #include "jit_test_vm/verify/verified_run.h"
+#include "vm_profiler/cli/arguments.h"
 #include "vm_profiler/cli/sampling_flags.h"
 #include "vm_profiler/export.h"
 #include "vm_profiler/interop.h"
@@ -106,7 +107,7 @@ bool Succeeded(const Outcome& outcome) {
 
 vmp::Result<std::string> ReadScript(const std::string& path) {
   constexpr size_t kMaxSize = size_t{16} << 20;
-  std::ifstream in(path, std::ios::binary);
+  std::ifstream in(vmp::cli::PathOfArgument(path), std::ios::binary);
   std::string text;
   for (std::array<char, 4096> block{}; in && text.size() <= kMaxSize;) {
     in.read(block.data(), block.size());
@@ -170,6 +171,7 @@ bool Run(const CommandLine& line) {
 }  // namespace jit_test_vm
 
 int main(int argc, char** argv) try {
+  vmp::cli::UseUtf8Arguments(argc, argv);
   jit_test_vm::CommandLine line;
   if (const std::optional<int> status = Parse(argc, argv, line)) return *status;
   const bool succeeded = Run(line);

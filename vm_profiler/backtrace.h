@@ -12,7 +12,8 @@ std::string Backtrace();
 
 // Writes the same to a file descriptor, for a crash handler. Native frames have a name and an
 // address, but no line. Give it the handler's third argument as `ucontext`, to begin at the
-// instruction that crashed. With null it begins at its caller.
+// instruction that crashed. With null it begins at its caller. On Windows, give it an
+// exception's ContextRecord, and a descriptor of the C runtime.
 //
 // Async-signal-safe, and keeps errno. It does not use malloc, and it moves to a stack of its own,
 // so it needs under 2 KiB of the caller's.

@@ -46,11 +46,14 @@ class Registers {
 // The state of a thread that was stopped between two instructions.
 struct Context {
   Registers registers;
-  AddressRange signal_stack;  // The thread's alternate signal stack, if it has one.
-  void* ucontext = nullptr;   // What it was made from, if that was a signal.
+  // The thread's alternate signal stack, if it has one. On Windows, the stack of the fiber that it
+  // is running, if nobody has declared that.
+  AddressRange signal_stack;
+  void* ucontext = nullptr;  // What ContextFromSignal made it from, if anything.
 };
 
-// `ucontext` is the third argument of an SA_SIGINFO handler.
+// `ucontext` is the third argument of an SA_SIGINFO handler. On Windows it points to a CONTEXT,
+// such as an exception's or a suspended thread's, with at least the control and integer registers.
 Context ContextFromSignal(const void* ucontext);
 
 }  // namespace vmp

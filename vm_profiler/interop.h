@@ -9,7 +9,7 @@ namespace vmp {
 // Each of these switches hands the generated code in the process's code map to other tools: what is
 // there already, and each later change before the call that makes it returns. docs/other_tools.md
 // has the details. Starting or stopping twice does nothing. If a region cannot be handed over, a
-// line on standard error says so, once for each start.
+// line on standard error says so, once for each start. Windows has only the first switch.
 
 // Lets C++ exceptions and backtrace() pass through generated frames. Stop it only while no thread
 // is unwinding through one.

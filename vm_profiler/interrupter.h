@@ -33,10 +33,11 @@ inline constexpr uint32_t kMaxHz = 10'000;
 struct InterruptOptions {
   Clock clock = Clock::kCpu;
   uint32_t hz = 1000;
-  int signal = 0;  // 0 for SIGPROF.
+  int signal = 0;  // 0 for SIGPROF. Windows has no use for it.
 };
 
-// Receives the interrupts of one thread.
+// Receives the interrupts of one thread. On Windows, what is said to run in a signal handler runs
+// on the sampler's thread, while this one is suspended, and under the same rules.
 class InterruptListener {
  public:
   enum class Unseen : uint8_t {

@@ -89,7 +89,7 @@ class ScopedMarker {
         marker_{text_.first(), text_.second(), std::chrono::steady_clock::now(), with_stack} {}
   ScopedMarker(const ScopedMarker&) = delete;
   ScopedMarker& operator=(const ScopedMarker&) = delete;
-  [[gnu::always_inline]] ~ScopedMarker() { AddMarker(marker_); }
+  VMP_ALWAYS_INLINE ~ScopedMarker() { AddMarker(marker_); }
 
  private:
   internal::KeptText text_;

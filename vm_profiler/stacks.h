@@ -87,7 +87,7 @@ struct Stack {
 
   // Makes the calling function the root of this stack. Call it in a coroutine's first function if
   // the code that calls that function has no rule that ends the walk, as with makecontext.
-  [[gnu::always_inline]] void MarkOutermostFrame() {
+  VMP_ALWAYS_INLINE void MarkOutermostFrame() {
     outermost_frame.store(internal::AddressInThisFrame(), std::memory_order_release);
   }
 
@@ -156,8 +156,8 @@ class ScopedRecord {
 // Publishes an activation of the calling function, which must be running on `stack`.
 class ScopedInterpretedFrame : ScopedRecord<InterpretedFrame> {
  public:
-  [[gnu::always_inline]] ScopedInterpretedFrame(Stack& stack, const void* position,
-                                                bool replaces_compiled_frame = false)
+  VMP_ALWAYS_INLINE ScopedInterpretedFrame(Stack& stack, const void* position,
+                                           bool replaces_compiled_frame = false)
       : ScopedRecord(stack.interpreted_frames, internal::AddressInThisFrame(),
                      Address::Of(position), replaces_compiled_frame, internal::CheckOfThisFrame()) {
   }
@@ -170,7 +170,7 @@ class ScopedInterpretedFrame : ScopedRecord<InterpretedFrame> {
 // Publishes the calling function, which must be running on `stack`, as an exit frame.
 class ScopedExitFrame : ScopedRecord<ExitFrame> {
  public:
-  [[gnu::always_inline]] explicit ScopedExitFrame(Stack& stack)
+  VMP_ALWAYS_INLINE explicit ScopedExitFrame(Stack& stack)
       : ScopedExitFrame(stack, internal::ThisFramePoint()) {}
 
  private:
@@ -204,7 +204,7 @@ class ScopedLabel : internal::KeptText, ScopedRecord<Label> {
 // continues from the coroutine's root at the function that holds this object.
 class ScopedResume {
  public:
-  [[gnu::always_inline]] ScopedResume(ThreadStacks& thread, Stack& coroutine)
+  VMP_ALWAYS_INLINE ScopedResume(ThreadStacks& thread, Stack& coroutine)
       : thread_(thread),
         outer_coroutine_(thread.coroutine.load(std::memory_order_relaxed)),
         resumed_from_(thread.current()) {

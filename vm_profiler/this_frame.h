@@ -5,9 +5,12 @@
 #include <cstring>
 
 #include "codemap/address.h"
+#include "codemap/compiler.h"
 #include "codemap/cpu.h"
 
-#if defined(__x86_64__)
+#if defined(_MSC_VER)
+#include "codemap/cpu/this_frame_msvc.h"
+#elif defined(__x86_64__)
 #include "codemap/cpu/this_frame_x86_64.h"
 #elif defined(__aarch64__)
 #include "codemap/cpu/this_frame_aarch64.h"
@@ -16,9 +19,7 @@
 namespace vmp::internal {
 
 // The highest byte of the frame, which is there for as long as any of it is.
-[[gnu::always_inline]] inline Address AddressInThisFrame() {
-  return Address::Of(__builtin_dwarf_cfa()) - 1;
-}
+VMP_ALWAYS_INLINE Address AddressInThisFrame() { return Address::Of(VMP_CFA()) - 1; }
 
 // Tells a machine frame from a later one in the same place, by the low half of its return address.
 // The other three bytes are a hash of the place. They show that a check was written at all, since a
@@ -30,9 +31,8 @@ constexpr uint64_t FrameCheckBits(Address in_frame, Address return_address) {
                                                      << 32;
 }
 
-[[gnu::always_inline]] inline FrameCheck CheckOfThisFrame() {
-  const uint64_t bits =
-      FrameCheckBits(AddressInThisFrame(), Address::Of(__builtin_return_address(0)));
+VMP_ALWAYS_INLINE FrameCheck CheckOfThisFrame() {
+  const uint64_t bits = FrameCheckBits(AddressInThisFrame(), Address::Of(VMP_RETURN_ADDRESS()));
   FrameCheck check;
   std::memcpy(check.data(), &bits, check.size());
   return check;
@@ -43,19 +43,12 @@ struct FramePoint {
 };
 
 // The frame's registers, as if it had made a call here that returns to `pc`.
-[[gnu::always_inline]] inline FramePoint ThisFramePoint() {
+VMP_ALWAYS_INLINE FramePoint ThisFramePoint() {
   uintptr_t pc = 0;
   uintptr_t sp = 0;
   uintptr_t fp = 0;
   ReadFrameRegisters(pc, sp, fp);
   return {Address(pc), Address(sp), Address(fp)};
-}
-
-// The caller's registers, as they will be when this function returns.
-[[gnu::always_inline]] inline FramePoint CallersFramePoint() {
-  return {cpu::StripSignature(Address::Of(__builtin_return_address(0))),
-          Address::Of(__builtin_dwarf_cfa()),
-          *static_cast<const Address*>(__builtin_frame_address(0))};
 }
 
 }  // namespace vmp::internal

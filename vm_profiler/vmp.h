@@ -267,7 +267,11 @@ vmp_stack* vmp_current_stack(vmp_thread* thread);
 void vmp_stack_restore(vmp_stack* stack, const vmp_stack* saved);
 
 /* The functions that are marked VMP_INLINE are also symbols of the library, for other languages.
- * Define VMP_NO_INLINE to call those from C, or to run a binding generator over this header. */
+ * Define VMP_NO_INLINE to call those from C, or to run a binding generator over this header. The
+ * inline ones need GNU extensions, so MSVC always calls the library's. */
+#if !defined(__GNUC__) && !defined(VMP_NO_INLINE)
+#define VMP_NO_INLINE
+#endif
 #ifdef VMP_NO_INLINE
 #define VMP_INLINE
 #else

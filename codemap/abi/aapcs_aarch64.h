@@ -13,6 +13,9 @@ struct Aapcs64Abi {
   // The kernel writes a signal frame right below the stack pointer.
   static constexpr int32_t kRedZoneSize = 0;
 
+  static constexpr bool kCallsStackProbes = false;
+  static constexpr bool kRootReturnsToZero = false;
+
   // The frame pointer is saved right below the return address. GCC stores the other registers in
   // order above that pair (code 1), and other compilers push them in pairs below it (code 2).
   static constexpr size_t kSlotBits = 2;

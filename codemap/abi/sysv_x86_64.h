@@ -12,6 +12,9 @@ struct SysVAbi {
   // lost by the time a handler runs.
   static constexpr int32_t kRedZoneSize = 128;
 
+  static constexpr bool kCallsStackProbes = false;
+  static constexpr bool kRootReturnsToZero = false;
+
   // Prologues push registers, so a slot's code is its distance in words below the return address.
   static constexpr size_t kSlotBits = 4;
   static constexpr int64_t SlotOffset(size_t /*callee_saved_index*/, size_t code) {

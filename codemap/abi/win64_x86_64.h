@@ -11,6 +11,13 @@ struct Win64Abi {
                                               Register::kR14, Register::kR15};
   static constexpr int32_t kRedZoneSize = 0;
 
+  // A stack grows only when its guard page is touched. So before a function takes more than a page,
+  // it calls a probe, with the size in rax.
+  static constexpr bool kCallsStackProbes = true;
+
+  // The first function on a thread's or a fiber's stack has zero for its return address.
+  static constexpr bool kRootReturnsToZero = true;
+
   // A prologue pushes registers, or stores them in the home space: four words that the caller
   // leaves free above the return address. The first codes count words below the return address,
   // and the last four count words above it.

@@ -7,7 +7,7 @@
 //                    the frame cannot be described
 #pragma once
 
-#if defined(__x86_64__)
+#if defined(__x86_64__) || defined(_M_X64)
 #include "codemap/asmjit/isa_x86_64.h"  // IWYU pragma: export
 #elif defined(__aarch64__)
 #include "codemap/asmjit/isa_aarch64.h"  // IWYU pragma: export

@@ -9,6 +9,7 @@
 #include "codemap/asmjit/isa.h"
 #include "codemap/asmjit/rule_recorder.h"
 #include "codemap/asmjit/versions.h"
+#include "codemap/machine/stack_probes.h"
 #include "codemap/region.h"
 
 namespace vmp {
@@ -17,8 +18,9 @@ namespace vmp {
 //
 // It follows the stack pointer, the return address and the callee-saved registers through pushes,
 // pops, moves, lea, additions of constants, calls and branches, and so through asmjit's own
-// emitProlog and emitEpilog. It starts at the entry of a function that pops nothing. Where it loses
-// track, or two paths disagree, Rules fails with the offset and the cause.
+// emitProlog and emitEpilog, and through Win64's stack probes. It starts at the entry of a function
+// that pops nothing. Where it loses track, or two paths disagree, Rules fails with the offset and
+// the cause.
 //
 // It cannot see that a store through an unrelated pointer hits a saved value, or that a new stack
 // pointer has left one behind. Call Assume before such code. All code goes in one section.
@@ -118,20 +120,24 @@ class RuleAssembler : public asmjit_support::isa::Assembler {
   void Follow(const asmjit::BaseInst& instruction,
               const std::array<asmjit::Operand_, asmjit::Globals::kMaxOpCount>& operands,
               CodeOffset start, int32_t popped_bytes) {
-    const std::optional<machine::Instruction> described = asmjit_support::Describe(
-        instruction, operands, asmjit_support::EmittedBytes(*this).subspan(Raw(start)));
+    const std::span bytes = asmjit_support::EmittedBytes(*this).subspan(Raw(start));
+    std::optional<machine::Instruction> described =
+        asmjit_support::Describe(instruction, operands, bytes);
+    if (described) stack_probes_.Follow(*described, bytes);
     if (!described) {
       recorder_.Fail(start, "the instruction's effect on the frame is not known");
     } else if (described->op == machine::Instruction::Op::kCall) {
       recorder_.EndCall(here(), popped_bytes);
     } else {
-      const auto* label = std::ranges::find_if(operands, asmjit_support::IsLabel);
+      // NOLINTNEXTLINE(readability-qualified-auto): in MSVC's library, it is no pointer.
+      const auto label = std::ranges::find_if(operands, asmjit_support::IsLabel);
       recorder_.Execute(start, *described,
                         label != operands.end() ? std::optional(IdOf(*label)) : std::nullopt);
     }
   }
 
   asmjit_support::RuleRecorder recorder_;
+  machine::StackProbes stack_probes_;
   std::vector<PositionRow> positions_;
   int32_t popped_by_next_call_ = 0;
 };

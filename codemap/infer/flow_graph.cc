@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "codemap/machine/instruction_decoder.h"
+#include "codemap/machine/stack_probes.h"
 
 namespace vmp::infer {
 namespace {
@@ -225,6 +226,7 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
   blocks_.reserve(2 * disassembler.run_count);  // Each run's jump may split another run.
   bool only_padding = true;
   uint32_t covered = 0;
+  machine::StackProbes probes;
   for (uint32_t offset = 0; offset < bytes.size(); ++offset) {
     const Disassembler::Byte start = bytes[offset];
     if (!start.starts_block || start.instruction == 0) {
@@ -237,6 +239,8 @@ FlowGraph::FlowGraph(std::span<const uint8_t> code, Address address,
     while (!last->ends_block() && last->end() < bytes.size() && !bytes[last->end()].starts_block)
       ++last;
     covered = last->end();
+    for (Instruction& in : std::span(first, last + 1))
+      probes.Follow(in, code.subspan(in.offset, in.size));
     blocks_.push_back({.instructions = {first, last + 1},
                        .is_target = start.is_target,
                        .is_called = start.is_called,

@@ -74,10 +74,10 @@ void CodeSpace::Compact() {
 
 // The pages are never writable and executable at once.
 bool CodeSpace::Write(vmp::AddressRange to, const void* bytes) {
-  if (!Pages::Protect(to, PROT_READ | PROT_WRITE)) return false;
+  if (!Pages::Protect(to, Pages::Use::kData)) return false;
   std::memmove(to.start.As<void>(), bytes, to.size);
   __builtin___clear_cache(to.start.As<char>(), to.end().As<char>());
-  return Pages::Protect(to, PROT_READ | PROT_EXEC);
+  return Pages::Protect(to, Pages::Use::kCode);
 }
 
 }  // namespace jit_test_vm

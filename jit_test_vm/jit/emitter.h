@@ -25,8 +25,8 @@ extern const Register kResult;  // Holds a function's result, and is otherwise s
 // Holds the result of a C function. It may be the same register as another of these.
 extern const Register kNativeResult;
 
-// These five are also the first five argument registers of C, in order. A caller sets the first
-// three for every call.
+// These five also hold the first five arguments of a C function, in order, once it has called
+// LoadFifthArgument. A caller sets the first three for every call.
 extern const Register kCallee;         // Points at the CallTarget.
 extern const Register kArgumentCount;  // How many arguments were pushed.
 extern const Register kCallersSp;      // Where the stack pointer will be after the return.
@@ -34,9 +34,13 @@ extern const Register kSecond;         // Scratch, for an operation's second ope
 extern const Register kTarget;         // Scratch, for the address to call or jump to.
 
 // A tail call overwrites its own frame, so it first loads what leads to its caller into these two
-// registers and kCallersSp. The three are called the links.
+// registers and kCallersSp. The three are called the links. kCallersFp may be the same register as
+// kSecond, since Win64 has only seven scratch registers.
 extern const Register kReturnAddress;
 extern const Register kCallersFp;
+// How many bytes a C function may use above its return address. Its caller must reserve them.
+extern const int32_t kHomeSpace;
+
 inline vmp::layouts::LinkRegisters Links() { return {kCallersSp, kReturnAddress, kCallersFp}; }
 
 // The name of the one stub that is entered by a jump with the links loaded, rather than by a call.
@@ -123,7 +127,7 @@ class Emitter : private CodeBuffer, public vmp::RuleAssembler {
   void Xor(Register to, Register with);
 
   // These three take tagged integers in kResult and kSecond, leave any result in kResult, and may
-  // overwrite kCallersSp.
+  // overwrite kArgumentCount and kCallersSp.
   void JumpUnlessIntegers(const asmjit::Label& label);
   void Calculate(Op op, const asmjit::Label& overflow);
   void Compare(Condition condition);
@@ -146,10 +150,20 @@ class Emitter : private CodeBuffer, public vmp::RuleAssembler {
   void PushWords(Slot lowest, Missing missing = Missing::kNone);
   // Reserves `bytes` on the stack, and leaves it aligned for a call to C.
   void ReserveAligned(int32_t bytes);
-  // Save and restore the vector registers that C expects a callee to keep. SaveVectors returns the
-  // bytes that they take.
-  int32_t SaveVectors();
-  void RestoreVectors();
+  // The rest is for each calling convention to define.
+
+  // At the entry of code that C calls, this puts the fifth argument in kTarget.
+  void LoadFifthArgument();
+
+  // Touches the pages of the `bytes` below the stack pointer in order, on a system whose stacks
+  // grow only a page at a time. It may change the flags.
+  void ProbeStack(int32_t bytes);
+
+  // A switch of stacks must save and restore more than the general registers: the vector registers
+  // that C expects a callee to keep, and any record that the system has of the stack. The first
+  // returns the bytes that they take. Both may overwrite kResult.
+  int32_t SaveOtherState();
+  void RestoreOtherState();
 
  private:
   // Each emits one instruction, for at most kWordsPerPush words. The first word has the lowest

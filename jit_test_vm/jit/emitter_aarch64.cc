@@ -194,13 +194,19 @@ void Emitter::ReserveAligned(int32_t bytes) {
   Add(kStackPointer, -Padded(static_cast<size_t>(bytes / vmp::kWordSize)));
 }
 
-int32_t Emitter::SaveVectors() {
+const int32_t kHomeSpace = 0;
+
+// The fifth argument is in its register already, and the stack grows wherever it is touched.
+void Emitter::LoadFifthArgument() {}
+void Emitter::ProbeStack(int32_t /*bytes*/) {}
+
+int32_t Emitter::SaveOtherState() {
   for (uint32_t i = kFirstSavedVector; i < kFirstSavedVector + kSavedVectorCount; i += 2)
     stp(a64::d(i), a64::d(i + 1), a64::ptr_pre(sp, -16));
   return Words(kSavedVectorCount);
 }
 
-void Emitter::RestoreVectors() {
+void Emitter::RestoreOtherState() {
   for (uint32_t end = kFirstSavedVector + kSavedVectorCount; end > kFirstSavedVector; end -= 2)
     ldp(a64::d(end - 2), a64::d(end - 1), a64::ptr_post(sp, 16));
 }

@@ -1,17 +1,7 @@
 #include "jit_test_vm/jit/emitter.h"
 
+// The registers, and all else that depends on the calling convention, are in convention_*.cc.
 namespace jit_test_vm {
-
-const Register kResult = Register::kRax;
-const Register kNativeResult = Register::kRax;
-const Register kCallee = Register::kRdi;
-const Register kArgumentCount = Register::kRsi;
-const Register kCallersSp = Register::kRdx;
-const Register kSecond = Register::kRcx;
-const Register kTarget = Register::kR8;
-const Register kReturnAddress = Register::kR10;
-const Register kCallersFp = Register::kR11;
-
 namespace {
 
 namespace x86 = asmjit::x86;
@@ -61,29 +51,29 @@ void Emitter::Xor(Register to, Register with) { xor_(Machine(to), Machine(with))
 
 void Emitter::JumpUnlessIntegers(const Label& label) {
   mov(edx, eax);
-  or_(edx, ecx);
+  or_(edx, Machine(kSecond).r32());
   test(dl, 1);
   jnz(label);
 }
 
 void Emitter::Calculate(Op op, const Label& overflow) {
-  if (op == Op::kAdd) add(rax, rcx);
-  if (op == Op::kSubtract) sub(rax, rcx);
+  if (op == Op::kAdd) add(rax, Machine(kSecond));
+  if (op == Op::kSubtract) sub(rax, Machine(kSecond));
   if (op == Op::kMultiply) {
     sar(rax, 1);
-    imul(rax, rcx);
+    imul(rax, Machine(kSecond));
   }
   // A tagged divisor is even, so idiv itself cannot overflow.
   if (op == Op::kDivide || op == Op::kRemainder) {
     cqo();
-    idiv(rcx);
+    idiv(Machine(kSecond));
     op == Op::kDivide ? add(rax, rax) : mov(rax, rdx);
   }
   if (op != Op::kRemainder) jo(overflow);
 }
 
 void Emitter::Compare(Condition condition) {
-  cmp(rax, rcx);
+  cmp(rax, Machine(kSecond));
   set(Machine(condition), al);
   movzx(eax, al);
   add(eax, eax);
@@ -113,9 +103,10 @@ void Emitter::Return(int32_t popped_bytes) { popped_bytes == 0 ? ret() : ret(pop
 void Emitter::PlaceReturnAddress() { push(Machine(kReturnAddress)); }
 
 void Emitter::SelectEntry() {
-  mov(rax, x86::qword_ptr(rdi, offsetof(CallTarget, entry)));
-  cmp(esi, x86::dword_ptr(rdi, offsetof(CallTarget, parameter_count)));
-  cmovne(rax, x86::qword_ptr(rdi, offsetof(CallTarget, mismatch_entry)));
+  mov(rax, x86::qword_ptr(Machine(kCallee), offsetof(CallTarget, entry)));
+  cmp(Machine(kArgumentCount).r32(),
+      x86::dword_ptr(Machine(kCallee), offsetof(CallTarget, parameter_count)));
+  cmovne(rax, x86::qword_ptr(Machine(kCallee), offsetof(CallTarget, mismatch_entry)));
 }
 
 void Emitter::PushWords(Slot lowest, Missing missing) {
@@ -125,16 +116,16 @@ void Emitter::PushWords(Slot lowest, Missing missing) {
   if (missing == Missing::kZeroPastArgumentCount) {
     const Label pad = newLabel();
     bind(pad);
-    cmp(ecx, esi);
+    cmp(Machine(kSecond).r32(), Machine(kArgumentCount).r32());
     jbe(copy);
     push(0);
-    sub(ecx, 1);
+    sub(Machine(kSecond).r32(), 1);
     jmp(pad);
   }
   bind(copy);
-  sub(rcx, 1);
+  sub(Machine(kSecond), 1);
   jb(done);
-  push(x86::qword_ptr(Machine(lowest.base), rcx, 3, lowest.offset));
+  push(x86::qword_ptr(Machine(lowest.base), Machine(kSecond), 3, lowest.offset));
   jmp(copy);
   bind(done);
 }
@@ -144,11 +135,6 @@ void Emitter::ReserveAligned(int32_t bytes) {
   sub(rsp, bytes);
   and_(rsp, -16);
 }
-
-// NOLINTNEXTLINE(readability-convert-member-functions-to-static): C keeps none on this CPU.
-int32_t Emitter::SaveVectors() { return 0; }
-
-void Emitter::RestoreVectors() {}
 
 void Emitter::Push(std::span<const Operand> words) {
   const bool is_constant = std::holds_alternative<int64_t>(words[0]);

@@ -21,6 +21,7 @@ class BaselineFrame final : public Frame {
   void EmitPrologue() override {
     a_.PushRecord();
     a_.Move(kFramePointer, kStackPointer);
+    a_.ProbeStack(Padded(register_count_));
     a_.Add(kStackPointer, -Padded(register_count_));
   }
 
@@ -57,6 +58,7 @@ class OptimizedFrame final : public Frame {
   void EmitPrologue() override {
     a_.PushRecord();
     a_.SaveRegisters(other_saved());
+    a_.ProbeStack(slot_bytes_);
     a_.Add(kStackPointer, -slot_bytes_);
   }
 

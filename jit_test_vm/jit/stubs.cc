@@ -16,6 +16,7 @@ void RestoreAllAndReturn(Emitter& a) {
 
 // Builds the frame of vmp::layouts::EntryFrame. C++ calls it, with the arguments of Stubs::entry.
 void EmitEntry(Emitter& a) {
+  a.LoadFifthArgument();
   a.PushRecord();
   a.Move(kFramePointer, kStackPointer);
   a.SaveRegisters(kSavedAfterRecord);
@@ -73,23 +74,26 @@ vmp::CodeOffset EmitAdaptor(Emitter& a) {
 // at any instruction, so the ExitFrame record is complete before the one store that publishes it.
 void CallNative(Emitter& a) {
   using Link = vmp::RecordLink<vmp::ExitFrame>;
-  const auto in_record = [](size_t offset) { return Field(kStackPointer, offset); };
+  const auto in_record = [](size_t offset) {
+    return Slot{kStackPointer, kHomeSpace + static_cast<int32_t>(offset)};
+  };
   const Slot previous = in_record(offsetof(vmp::ExitFrame, link) + offsetof(Link, previous));
   const Slot newest_exit_frame = Field(kTarget, offsetof(vmp::Stack, exit_frames));
   const asmjit::Label returned = a.newLabel();
 
   EnterVariadicFrame(a);
-  a.ReserveAligned(sizeof(vmp::ExitFrame));
+  a.ReserveAligned(kHomeSpace + int32_t{sizeof(vmp::ExitFrame)});
   a.Move(kTarget, Field(kState, offsetof(State, stack)));
   a.Move(kResult, newest_exit_frame);
   a.Move(previous, kResult);
-  a.Xor(kResult, kStackPointer);
+  a.LoadAddress(kSecond, in_record(0));
+  a.Xor(kResult, kSecond);
   a.Move(in_record(offsetof(vmp::ExitFrame, link) + offsetof(Link, seal)), kResult);
   a.LoadAddress(kResult, returned);
   a.Move(in_record(offsetof(vmp::ExitFrame, return_address)), kResult);
   a.Move(in_record(offsetof(vmp::ExitFrame, stack_pointer)), kStackPointer);
   a.Move(in_record(offsetof(vmp::ExitFrame, frame_pointer)), kFramePointer);
-  a.Move(newest_exit_frame, kStackPointer);
+  a.Move(newest_exit_frame, kSecond);
 
   // The arguments of a NativeEntry, last first.
   a.Move(kSecond, kArgumentCount);
@@ -142,7 +146,7 @@ struct SwitchFrame {
   explicit SwitchFrame(Emitter& a) {
     a.PushRecord();
     a.SaveRegisters(kSavedAfterRecord);
-    size = Stubs::kSavedBySwitch + a.SaveVectors();
+    size = Stubs::kSavedBySwitch + a.SaveOtherState();
     a.LoadAddress(kResult, Slot{kStackPointer, size});
     a.Move(Slot{kCallee}, kResult);
     rule = a.CurrentRule();
@@ -156,7 +160,7 @@ void EmitSwitchStacks(Emitter& a) {
   const SwitchFrame frame(a);
   a.LoadAddress(kStackPointer, Slot{kArgumentCount, -frame.size});
   a.Assume(frame.rule);  // The same frame, on the other stack.
-  a.RestoreVectors();
+  a.RestoreOtherState();
   RestoreAllAndReturn(a);
 }
 
@@ -167,10 +171,11 @@ void EmitStartCoroutine(Emitter& a) {
   a.Move(kStackPointer, kCallee);
   a.Assume(frame.rule);
   a.Move(kCallee, kCallersSp);
+  a.Add(kStackPointer, -kHomeSpace);
   a.Call(kArgumentCount);
-  a.Move(kResult, Slot{kStackPointer});
+  a.Move(kResult, Slot{kStackPointer, kHomeSpace});
   a.LoadAddress(kStackPointer, Slot{kResult, -frame.size});
-  a.RestoreVectors();
+  a.RestoreOtherState();
   RestoreAllAndReturn(a);
 }
 

@@ -1,14 +1,10 @@
 #include "jit_test_vm/runtime/chain_description.h"
 
+#include "jit_test_vm/runtime/system.h"
 #include "vm_profiler/frame_chain.h"
 
 namespace jit_test_vm {
 namespace {
-
-// With this model, the variable is at the same offset from every thread's thread pointer.
-[[gnu::tls_model(
-    "initial-exec")]] constinit thread_local std::atomic<const ScopedRunningVm*> running_vm{
-    nullptr};
 
 // offsetof is only for standard layouts.
 uint64_t Distance(const void* from, const auto* to) {
@@ -18,7 +14,7 @@ uint64_t Distance(const void* from, const auto* to) {
 [[maybe_unused]] vmp::FrameChain Describe() {
   const Function function;
   return {
-      .constants = {{"RUNNING_VM", Distance(__builtin_thread_pointer(), &running_vm)},
+      .constants = {{"RUNNING_VM", thread_slot::Offset()},
                     {"NEWEST_FRAME", offsetof(ScopedRunningVm, newest_frame)},
                     {"OUTER_VM", offsetof(ScopedRunningVm, outer)},
                     {"CALLER", offsetof(HeapFrame, caller)},
@@ -61,10 +57,10 @@ vmp::Status DescribeFrameChain() {
 
 // A VM that one of its own host functions enters again is on the list already.
 ScopedRunningVm::ScopedRunningVm(const State& state)
-    : newest_frame(&state.frame), outer(running_vm) {
-  if (state.frame == nullptr) running_vm.store(this, std::memory_order_release);
+    : newest_frame(&state.frame), outer(static_cast<const ScopedRunningVm*>(thread_slot::Get())) {
+  if (state.frame == nullptr) thread_slot::Set(this);
 }
 
-ScopedRunningVm::~ScopedRunningVm() { running_vm.store(outer, std::memory_order_release); }
+ScopedRunningVm::~ScopedRunningVm() { thread_slot::Set(outer); }
 
 }  // namespace jit_test_vm

@@ -4,6 +4,7 @@
 
 #include "jit_test_vm/jit/jit.h"
 #include "jit_test_vm/runtime/host.h"
+#include "jit_test_vm/runtime/system.h"
 
 namespace jit_test_vm {
 
@@ -33,11 +34,12 @@ constexpr size_t kStackSize = size_t{1} << 20;
 bool AllocateStack(Coroutine& coroutine) {
   if (!coroutine.memory.Reserve(Pages::PageSize() + kStackSize)) return false;
   coroutine.stack.bounds = {coroutine.memory.range().start + Pages::PageSize(), kStackSize};
-  return Pages::Protect(coroutine.stack.bounds, PROT_READ | PROT_WRITE);
+  return Pages::Protect(coroutine.stack.bounds, Pages::Use::kData);
 }
 
 void RunCoroutine(Vm& vm) noexcept {
   Coroutine& coroutine = *vm.heap().running_coroutine;
+  TellSystemOfStack(coroutine.stack.bounds);
   const std::array arguments = {coroutine.message};
   coroutine.message = vm.Call(coroutine.body, arguments);
   coroutine.phase = Phase::kFinished;

@@ -19,8 +19,7 @@ Heap::~Heap() { vmp::ReportFreeRange(block_pages_.range()); }
 bool Heap::Reserve() {
   for (Pages* pages : {&array_pages_, &block_pages_}) {
     if (pages->range().size > 0) continue;
-    if (pages->Reserve(kAllowance) && Pages::Protect(pages->range(), PROT_READ | PROT_WRITE))
-      continue;
+    if (pages->Reserve(kAllowance) && Pages::Protect(pages->range(), Pages::Use::kData)) continue;
     pages->Release();
     return false;
   }

@@ -5,6 +5,7 @@
 
 #include "jit_test_vm/jit/jit.h"
 #include "jit_test_vm/runtime/coroutine.h"
+#include "jit_test_vm/runtime/system.h"
 
 namespace jit_test_vm {
 namespace builtin {
@@ -51,23 +52,23 @@ Value Element(HostCall& call) {
   return element;
 }
 
-struct Sorting {
+struct Sorting final : Comparison {
+  Sorting(HostCall& call, Function& compare) : call(call), compare(compare) {}
+
+  // qsort cannot be left early, so after an error it is told that everything is equal.
+  int Compare(Value left, Value right) override {
+    if (failed) return 0;
+    const Value order = call.CallBack(compare, std::array{left, right});
+    if (order.is_integer()) return static_cast<int>(std::clamp<int64_t>(order.integer(), -1, 1));
+    if (order != Value::Error()) call.Fail("needs a comparison that returns an integer");
+    failed = true;
+    return 0;
+  }
+
   HostCall& call;
   Function& compare;
   bool failed = false;
 };
-
-// qsort cannot be left early, so after an error it is told that everything is equal.
-int CompareElements(const void* left, const void* right, void* context) {
-  auto& sorting = *static_cast<Sorting*>(context);
-  if (sorting.failed) return 0;
-  const std::array pair = {*static_cast<const Value*>(left), *static_cast<const Value*>(right)};
-  const Value order = sorting.call.CallBack(sorting.compare, pair);
-  if (order.is_integer()) return static_cast<int>(std::clamp<int64_t>(order.integer(), -1, 1));
-  if (order != Value::Error()) sorting.call.Fail("needs a comparison that returns an integer");
-  sorting.failed = true;
-  return 0;
-}
 
 Value Sort(HostCall& call) {
   Array* array = call.arguments[0].array();
@@ -78,7 +79,7 @@ Value Sort(HostCall& call) {
     // It sorts a copy, since the comparison may cause a collection.
     auto& held = call.vm.heap().held_values;
     const auto copy = held.emplace(held.end(), array->elements.begin(), array->elements.end());
-    qsort_r(copy->data(), copy->size(), sizeof(Value), CompareElements, &sorting);
+    SortInCLibrary(*copy, sorting);
     std::ranges::copy(*copy, array->elements.begin());
     held.erase(copy);
   }

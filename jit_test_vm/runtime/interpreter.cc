@@ -1,7 +1,5 @@
 #include "jit_test_vm/runtime/interpreter.h"
 
-#include <alloca.h>
-
 #include "jit_test_vm/jit/jit.h"
 #include "jit_test_vm/runtime/operations.h"
 
@@ -23,7 +21,7 @@ Value Interpret(Vm& vm, Function& function, Arguments arguments,
                 const Instruction* deoptimized_at) {
   State& state = vm.state();
   const Bytecode& bytecode = *function.bytecode;
-  auto* const r = static_cast<Value*>(alloca(bytecode.register_count * sizeof(Value)));
+  auto* const r = static_cast<Value*>(__builtin_alloca(bytecode.register_count * sizeof(Value)));
   if (vmp::Address::Of(__builtin_frame_address(0)) < state.stack_limit) {
     return vm.Fail(state.call_site, Fault::kStackOverflow);
   }

@@ -18,7 +18,7 @@ using Activation = ScriptStack::Activation;
 class ScriptFrameCheck final : public CodeObserver {
  public:
   explicit ScriptFrameCheck(CodeObserver* next) : next_(next) {
-    if (!memory_.Reserve(kMemorySize) || !Pages::Protect(memory_.range(), PROT_READ | PROT_WRITE)) {
+    if (!memory_.Reserve(kMemorySize) || !Pages::Protect(memory_.range(), Pages::Use::kData)) {
       throw std::bad_alloc();
     }
   }

@@ -70,7 +70,10 @@ vmp::VerifyReport Verified(std::string_view source, VmOptions options,
                            const vmp::VerifyOptions& how) {
   std::ostringstream out;
   options.output = &out;
-  return RunVerified("t.vm", source, options, how).value().report;
+  // The VM's chain has no `identity`, so only the file tells apart two programs' functions that
+  // share a name, a first line and an address.
+  const std::string file = std::to_string(std::hash<std::string_view>()(source)) + ".vm";
+  return RunVerified(file, source, options, how).value().report;
 }
 
 TEST(ChainInterpreter, TheScriptStackIsExactAtEveryInstructionInPlaceAndFromACopy) {

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <regex>
 #include <set>
 #include <sstream>
 #include <thread>
@@ -9,6 +10,7 @@
 #include "jit_test_vm/runtime/host.h"
 #include "tests/jit_test_vm/scripts.h"
 #include "tests/support/profile_queries.h"
+#include "tests/support/system.h"
 #include "vm_profiler/allocations.h"
 
 // Like a graphics driver's code: no unwind data, and junk in every callee-saved register.
@@ -43,7 +45,7 @@ Profile ProfileOfScript(std::string_view source, const VmOptions& options = {}, 
 TEST(Profiling, EachExampleGivesOneResultInEveryTierProfiledOrNot) {
   for (const auto& [name, source] : Examples()) {
     const std::string expected = Output(source);
-    EXPECT_THAT(expected, testing::MatchesRegex("([0-9]+\n)+")) << name;
+    EXPECT_TRUE(std::regex_match(expected, std::regex("([0-9]+\n)+"))) << name;
     for (const Tiers tiers : {Tiers::kInterpreter, Tiers::kJit, Tiers::kAuto}) {
       SCOPED_TRACE(name + " in tier " + std::to_string(vmp::Raw(tiers)));
       EXPECT_EQ(Output(source, {tiers}), expected);
@@ -155,8 +157,8 @@ TEST(Profiling, CodeWithNoUnwindDataIsTracedOrElseIsAGap) {
     const Profile profile = ProfileOfScript(source, options);
     const Tally all = TallyOf(profile, {";spin ["});
     EXPECT_GT(all.samples, 0) << name;
-    const Tally chain = TallyOf(
-        profile, {";_start;", ";main;", ";(top level) [", ";outer [", ";inner [", ";spin ["});
+    const Tally chain = TallyOf(profile, {vmp::test::kRootOfMainThread, ";main;", ";(top level) [",
+                                          ";outer [", ";inner [", ";spin ["});
     const Tally with_gaps = TallyOf(profile, {";[gap];", ";inner [", ";[gap];", ";spin ["});
     EXPECT_EQ(chain.samples, all.samples) << name;
     EXPECT_GT(chain.complete, 0) << name;
@@ -260,7 +262,9 @@ TEST(Profiling, StartsAndStopsThousandsOfTimesWhileTheVmMovesBetweenThreads) {
     const Profile profile = vmp::StopProfiling().value();
     const Tally in_vm = TallyOf(profile, {";start coroutine [stub];"});
     ASSERT_EQ(in_vm.complete, in_vm.samples);
-    ASSERT_EQ(TallyOf(profile, {";libc.so.6;", ";start coroutine [stub];"}).samples, in_vm.samples);
+    ASSERT_EQ(
+        TallyOf(profile, {vmp::test::kLibraryAtRootOfThread, ";start coroutine [stub];"}).samples,
+        in_vm.samples);
     in_adaptor += TallyOf(profile, {";arguments adaptor [stub];"}).samples;
     in_exit += TallyOf(profile, {";exit [stub];"}).samples;
   }

@@ -160,7 +160,7 @@ const std::map<std::string, VmOptions>& Configurations() {
 std::map<std::string, std::string> Examples() {
   std::map<std::string, std::string> examples;
   for (const auto& file : std::filesystem::directory_iterator("jit_test_vm/examples")) {
-    examples[file.path().filename()] = vmp::test::ReadFile(file.path());
+    examples[file.path().filename().string()] = vmp::test::ReadFile(file.path());
   }
   return examples;
 }

@@ -11,7 +11,7 @@ struct CommandResult {
   std::string err;
 };
 
-// Runs a shell command.
+// Runs a shell command, on a system that has a POSIX shell.
 CommandResult RunCommand(const std::string& command);
 
 // A new, empty directory under the test's own.

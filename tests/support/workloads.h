@@ -8,6 +8,18 @@ namespace vmp::test {
 
 std::chrono::nanoseconds ThreadCpuTime();
 
+// How many turns of an empty loop take far longer than a reading of that clock.
+extern const int kTurnsBetweenReadings;
+
+// Returns the time that it really took.
+[[gnu::always_inline]] inline int64_t RepeatFor(int64_t milliseconds, const auto& work) {
+  const std::chrono::nanoseconds start = ThreadCpuTime();
+  std::chrono::nanoseconds elapsed{};
+  for (; elapsed < std::chrono::milliseconds(milliseconds); elapsed = ThreadCpuTime() - start)
+    work();
+  return elapsed.count();
+}
+
 // Each returns the time that it really took.
 extern "C" {
 int64_t SpinA(int64_t milliseconds);

@@ -1,10 +1,9 @@
 #include "tests/synthetic/machine.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <set>
 
+#include "tests/support/system.h"
 #include "tests/synthetic/other_walks.h"
 
 namespace vmp::test {
@@ -50,8 +49,8 @@ AddressRange Machine::NewStack() {
   constexpr size_t kSize = kPage;
   const auto bytes =
       mappings_.emplace_back(internal::Mapping::Anonymous(kSize + 2 * kPage).value()).bytes();
-  mprotect(bytes.data(), kPage, PROT_NONE);
-  mprotect(bytes.last(kPage).data(), kPage, PROT_NONE);
+  Forbid({Address::Of(bytes.data()), kPage});
+  Forbid({Address::Of(bytes.last(kPage).data()), kPage});
   const AddressRange stack =
       all_stacks_.emplace_back(AddressRange{Address::Of(&bytes[kPage]), kSize});
   for (Address slot = stack.start; slot < stack.end(); slot = slot + kWordSize) Slot(slot) = Junk();

@@ -106,7 +106,8 @@ class VmFrames : public testing::Test, public Machine {
     Return(8 * arguments);
   }
 
-  static constexpr size_t kPushesAfterRecord = 5;
+  static constexpr size_t kPushesAfterRecord =
+      (cpu::kCalleeSaved.size() - 1) * kWordSize / cpu::kPushSize;
   static std::span<const Register> SavedByPush(size_t push) {
     constexpr size_t kEach = cpu::kPushSize / kWordSize;
     return std::span(cpu::kCalleeSaved).subspan(1 + push * kEach, kEach);
@@ -126,7 +127,7 @@ class VmFrames : public testing::Test, public Machine {
         Set(registers[i], Junk());
       }
     }
-    Expect(entry.State(7), frames);
+    Expect(entry.State(2 + kPushesAfterRecord), frames);
   }
 
   // Fills in the record one field at a time, and then publishes it.
@@ -209,13 +210,13 @@ TEST_F(VmFrames, AnEntryFrameDirectlyFollowedByAnExitFrame) {
   stacks.own.exit_frames = nullptr;
   LeaveVariadicFrame(exit, "entry exit");
 
-  size_t state = 7;
+  size_t state = 2 + kPushesAfterRecord;
   for (size_t push = kPushesAfterRecord; push-- > 0;) {
     for (const Register reg : SavedByPush(push)) Set(reg, Pop());
     Expect(entry.State(++state), "entry");
   }
   PopRecord();
-  Expect(entry.State(13), "entry");
+  Expect(entry.State(++state), "entry");
 }
 
 TEST_F(VmFrames, ExitFramesBridgeEveryStretchOfCodeWithNoRules) {

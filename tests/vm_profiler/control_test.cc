@@ -5,6 +5,7 @@
 #include <random>
 #include <thread>
 
+#include "tests/support/system.h"
 #include "tests/support/workloads.h"
 #include "vm_profiler/allocations.h"
 #include "vm_profiler/profiler.h"
@@ -47,7 +48,7 @@ TEST(Control, NativeAllocationsStayOffAndSayWhy) {
 #elif defined(__SANITIZE_ADDRESS__)
   EXPECT_TRUE(started.error().message.ends_with("AddressSanitizer owns malloc"));
 #else
-  EXPECT_NE(started.error().message.find("not linked"), std::string::npos);
+  EXPECT_NE(started.error().message.find(kWhyMallocIsUnwatched), std::string::npos);
 #endif
 }
 

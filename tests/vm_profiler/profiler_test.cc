@@ -6,7 +6,7 @@
 #include "tests/support/profile_queries.h"
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
-#include "vm_profiler/sources/signal/thread_sampler.h"
+#include "vm_profiler/sources/thread_sampler.h"
 #include "vm_profiler/target/local_target.h"
 
 namespace vmp::test {
@@ -90,10 +90,10 @@ TEST(ThreadSampler, AFullRingDropsWholeSamplesCountsThemAndRecovers) {
   internal::Doorbell doorbell;
   const ProfilerOptions options{.max_depth = 4, .buffer_bytes = 512};
   internal::SampleQueue queue(options, doorbell);
-  internal::ThreadSampler sampler(discovery, stacks, queue, options);
+  internal::ThreadSampler sampler(discovery, ThisThreadId(), queue, options);
   const auto take_and_drain = [&](int count) {
     for (int i = 0; i < count; ++i) {
-      sampler.TakeSample({}, std::chrono::nanoseconds(7), /*is_kernel_time=*/false);
+      sampler.TakeSample({}, stacks, std::chrono::nanoseconds(7), /*is_kernel_time=*/false);
       std::this_thread::sleep_for(std::chrono::microseconds(10));
     }
     uint64_t kept = 0;

@@ -10,8 +10,13 @@ _COPTS_FOR_OPTIONS = ["-Wno-missing-field-initializers"]
 
 CPUS = ["aarch64", "x86_64"]
 
+def by_system(linux = [], windows = []):
+    """Picks a list, such as a target's deps, by the system that is built for."""
+    return select({"@platforms//os:windows": windows, "//conditions:default": linux})
+
 # For target_compatible_with.
 X86_64_ONLY = ["@platforms//cpu:x86_64"]
+WINDOWS_ONLY = ["@platforms//os:windows"]
 
 # The tags of a test that only `./dev test --all` runs, because it is slow or needs a program that
 # the build does not.
@@ -21,8 +26,14 @@ BEYOND_CORE = ["beyond_core"]
 # which a runtime such as Go's has put to its own use.
 NO_THREAD_POINTER = ["-fno-stack-protector"]
 
+def _is_for(file, system, cpu):
+    words = file.rpartition("/")[2].rpartition(".")[0].replace("x86_64", "x86-64").split("_")
+    other_systems = ["linux", "posix"] if system == "windows" else ["windows"]
+    other_cpus = [other.replace("_", "-") for other in CPUS if other != cpu]
+    return not any([word in words for word in other_systems + other_cpus])
+
 def sources(include, exclude = []):
-    """Like glob, but a file whose name ends in a CPU's is there only for that CPU.
+    """Like glob, but a file whose name has a system's or a CPU's in it is there only for that one.
 
     Args:
       include: Patterns, as for glob.
@@ -32,9 +43,12 @@ def sources(include, exclude = []):
       A configurable list of files.
     """
     files = native.glob(include, exclude = exclude)
-    by_cpu = {cpu: [file for file in files if file.rpartition(".")[0].endswith(cpu)] for cpu in CPUS}
-    shared = [file for file in files if not any([file in own for own in by_cpu.values()])]
-    return shared + select({"@platforms//cpu:" + cpu: own for cpu, own in by_cpu.items()})
+    platforms = {"@platforms//cpu:" + cpu: ("linux", cpu) for cpu in CPUS}
+    platforms["//tools/bazel:windows_x86_64"] = ("windows", "x86_64")
+    return select({
+        condition: [file for file in files if _is_for(file, system, cpu)]
+        for condition, (system, cpu) in platforms.items()
+    })
 
 def vmp_library(name, copts = [], **kwargs):
     cc_library(name = name, copts = _COPTS + _COPTS_FOR_OPTIONS + copts, **kwargs)

@@ -2,8 +2,8 @@
 # Runs the matrices in tests/conformance, which are too slow for CI or need too much installed.
 
 # Usage: run_conformance [NAME]...
-# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs. aarch64 and
-# compilers need other configurations of Bazel, and debian13 another system, so those run apart.
+# The matrix NAME is the target NAME_test, and need_for_NAME installs what it runs. aarch64, windows
+# and compilers need other configurations of Bazel, and debian13 another system, so those run apart.
 run_conformance() {
   local name targets=() known status=0
   mapfile -t known < <(compgen -A function need_for_ | sed 's/^need_for_//')
@@ -15,6 +15,8 @@ run_conformance() {
     "need_for_$name"
     if [[ $name == aarch64 ]]; then
       run_tests --arch aarch64 || status=1
+    elif [[ $name == windows ]]; then
+      run_tests --os windows //tests/conformance:windows_test --test_output=all || status=1
     elif [[ $name == compilers ]]; then
       run_with_each_compiler || status=1
     elif [[ $name == debian13 ]]; then
@@ -154,3 +156,14 @@ need_for_samply() {
 }
 
 need_for_sanitizers() { need_test_tools; }
+
+# CPython and Node for Windows, which MSVC built.
+need_for_windows() {
+  source tools/dev/test.sh
+  export WINDOWS_PROGRAMS=$tool_directory/windows-programs
+  [[ -e $WINDOWS_PROGRAMS/node.exe ]] ||
+    CONDA_SUBDIR=win-64 conda_create "$WINDOWS_PROGRAMS" python=3.12 nodejs=20 || {
+    say "cannot install CPython and Node for Windows. That takes micromamba."
+    exit 1
+  }
+}

@@ -20,3 +20,13 @@ make_package() {
   gzip -c "$built_tarball" >"$1/$name"
   echo "$1/$name"
 }
+
+make_windows_package() {
+  source tools/dev/windows.sh
+  need_windows_compiler
+  run_bazel build "${windows_flags[@]:?}" //packaging:windows
+  local built=bazel-bin/packaging/vm_profiler.zip name
+  name=$(unzip -Z1 $built | sed -n '1s|/$||p')-windows-x86_64.zip
+  install -m 644 $built "$1/$name"
+  echo "$1/$name"
+}

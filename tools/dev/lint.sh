@@ -11,6 +11,11 @@ files_matching() {
 }
 
 cxx_files() { files_matching '*.c' '*.cc' '*.h'; }
+# What only the Windows build compiles.
+windows_files() {
+  files_matching "$@" | grep -E '_windows[_.]|^(tests/windows|vm_profiler/(images/pe|[a-z]+/suspend))/'
+}
+linux_files() { files_matching "$@" | grep -vxFf <(windows_files "$@"); }
 bazel_files() { files_matching '*.bazel' '*.bzl' '*WORKSPACE'; }
 
 run_format() {
@@ -38,8 +43,18 @@ lint_javascript() {
 
 # Other code picks a CPU's header or source file, and does not ask which CPU it has.
 lint_cpu_tests() {
-  ! cxx_files | grep -vE '(aarch64|x86_64)\.(cc|h)$|/(cpu|isa|this_frame)\.h$' |
-    xargs grep -nE '__(x86_64|amd64|aarch64|arm64)__|cpu::kName *[!=]='
+  ! cxx_files | grep -vE '(aarch64|x86_64)\.(cc|h)$|/(cpu|isa|this_frame)\.h$|^tests/windows/' |
+    xargs grep -nE '__(x86_64|amd64|aarch64|arm64)__|_M_(X64|AMD64|ARM64)|cpu::kName *[!=]='
+}
+
+# Only the per-system files, and the header that picks the ABI, know which system they are on. Any
+# other file that included a system's header would know too.
+lint_system_tests() {
+  local per_system='_(linux|posix|windows)[_.]|^codemap/cpu\.h$|^tests/windows/'
+  ! cxx_files | grep -vE "$per_system" |
+    xargs grep -nE '\b(_?_?WIN(32|64)_*|__MINGW(32|64)__|__CYGWIN__|__linux(__)?|__unix(__)?|__ELF__)\b' &&
+    ! cxx_files | grep -vE "$per_system" | grep -vxFf <(windows_files '*.cc' '*.h') |
+    xargs grep -nE '#include .*(<windows|_windows)\.h'
 }
 
 # A file may include only from its own folder and from those before it in layers.bzl. Bazel cannot
@@ -80,6 +95,20 @@ tidy() {
   return $status
 }
 
+# The definitions are those of tools/bazel/mingw/toolchain.bzl. msvc_headers.cc is left out, since
+# its test writes the headers that it includes.
+lint_windows_files() {
+  local mingw=x86_64-w64-mingw32 library status=0
+  library=$($mingw-g++-posix -print-file-name=include/c++)
+  local target=("--target=$mingw" "--sysroot=/usr/$mingw" -D_WIN32_WINNT=0x0A00 -DWIN32_LEAN_AND_MEAN)
+  windows_files '*.c' | xargs -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. "${target[@]}" \
+    -DWORK=Work -DWORDS=1 || status=1
+  windows_files '*.cc' ':!*/msvc_headers.cc' |
+    tidy "${target[@]}" -nostdinc++ -isystem "$library" -isystem "$library/$mingw" \
+      -isystem "${windows_root:?}/include" -DZYDIS_STATIC_BUILD -DZYCORE_STATIC_BUILD || status=1
+  return $status
+}
+
 # Each Rust file is a whole program.
 lint_rust() {
   local work status=0
@@ -107,13 +136,15 @@ run_lint() {
   lint_layers || failed+=("order of the layers")
   lint_any_process || failed+=("use of this process")
   lint_cpu_tests || failed+=("tests of the CPU")
-  files_matching '*.c' | xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. \
+  lint_system_tests || failed+=("tests of the system")
+  linux_files '*.c' | xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- -std=c99 -I. \
     -isystem "$jdk" -isystem "$jdk/linux" || failed+=(clang-tidy)
-  files_matching '*.cc' ':!*aarch64.cc' ':!*_test.cc' |
+  linux_files '*.cc' ':!*aarch64.cc' ':!*_test.cc' |
     tidy --target=x86_64-linux-gnu "${vm_headers[@]}" || failed+=(clang-tidy)
-  files_matching '*_test.cc' |
+  linux_files '*_test.cc' |
     tidy --target=x86_64-linux-gnu "${vm_headers[@]}" -DFOR_TESTS || failed+=(clang-tidy)
   files_matching '*aarch64.cc' | tidy --target=aarch64-linux-gnu || failed+=(clang-tidy)
+  lint_windows_files || failed+=(clang-tidy)
   if [[ ${#failed[@]} -gt 0 ]]; then
     say "lint failed: ${failed[*]}"
     return 1

@@ -185,6 +185,8 @@ need_lint_tools() {
   need_conda_program ruff ruff=0.16 ruff
   need_node
   need_vms
+  source tools/dev/windows.sh
+  need_windows_compiler
   if ! buildifier=$(command -v buildifier); then
     need_conda_tool buildifier
     buildifier=$conda_prefix/bin/buildifier

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Picks the tests to run, and installs only what those need.
 
-# Usage: run_tests [--all | --arch CPU] [BAZEL ARGUMENT]...
+# Usage: run_tests [--all | --arch CPU | --os SYSTEM] [BAZEL ARGUMENT]...
 run_tests() {
   local suite=core argument targets=(//...) flags=()
   if [[ ${1:-} == --all ]]; then
@@ -10,6 +10,10 @@ run_tests() {
   elif [[ ${1:-} == --arch ]]; then
     [[ $# -ge 2 ]] || fail_usage "--arch takes the name of a CPU"
     if [[ $2 == "$(uname -m)" ]]; then suite=all; else suite=$2; fi
+    shift 2
+  elif [[ ${1:-} == --os ]]; then
+    [[ ${2:-} == linux || ${2:-} == windows ]] || fail_usage "--os takes linux or windows"
+    if [[ $2 == linux ]]; then suite=all; else suite=$2; fi
     shift 2
   fi
 
@@ -28,6 +32,12 @@ run_tests() {
       need_cross_tools
       flags=("${cross_flags[@]:?}")
       [[ ${#targets[@]} -eq 0 ]] || targets=(//tests:emulated)
+      ;;
+    windows)
+      source tools/dev/windows.sh
+      need_wine
+      flags=("${windows_flags[@]:?}")
+      [[ ${#targets[@]} -eq 0 ]] || targets=(//tests:under_wine)
       ;;
     *) fail_usage "cannot test for '$suite' here; only aarch64 is emulated" ;;
   esac

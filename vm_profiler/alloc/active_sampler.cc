@@ -102,8 +102,8 @@ Status CheckMallocIsHooked() {
     return Error{ErrorCode::kWrongState,
                  std::string("native allocations cannot be sampled: ").append(why)};
   };
-  if (const std::string_view owner = FindMallocTracker(); !owner.empty())
-    return cannot(std::string(owner) + " owns malloc");
+  if (const Status possible = CheckMallocCanBeHooked(); !possible.ok())
+    return cannot(possible.error().message);
   if (MallocReachesHooks()) return {};
   return cannot(
       "malloc does not reach the profiler's hooks. Either they are not linked, or another "

@@ -7,7 +7,7 @@
 #include "vm_profiler/backtrace/from_caller.h"
 #include "vm_profiler/backtrace/printer.h"
 #include "vm_profiler/images/symbols.h"
-#include "vm_profiler/os/signals.h"
+#include "vm_profiler/os/interrupts.h"
 #include "vm_profiler/os/thread_stacks.h"
 #include "vm_profiler/session/this_process.h"
 

@@ -6,8 +6,8 @@
 #include "vm_profiler/backtrace/crash_printer.h"
 #include "vm_profiler/backtrace/from_caller.h"
 #include "vm_profiler/os/files.h"
+#include "vm_profiler/os/interrupts.h"
 #include "vm_profiler/os/other_stack.h"
-#include "vm_profiler/os/signals.h"
 #include "vm_profiler/os/thread_stacks.h"
 #include "vm_profiler/session/this_process.h"
 
@@ -42,12 +42,11 @@ Mapping MapFrames() {
                                  : Mapping::TryAnonymous(kFewestFrames * sizeof(Frame));
 }
 
-void WalkAndPrint(void* given) {
+void WalkAndPrint(MappedImages& images, void* given) {
   const Request& request = *static_cast<const Request*>(given);
   const Mapping buffer = MapFrames();
   const std::span frames(reinterpret_cast<Frame*>(buffer.bytes().data()),
                          buffer.bytes().size() / sizeof(Frame));
-  MappedImages images;
   const CodeMap::Reader pin(request.map);
   BacktraceCode code{CodeMapAccess::Of(pin), &images};
   const Address pc = request.context.registers.pc();
@@ -79,7 +78,8 @@ void WalkAndPrint(void* given) {
       request.context.signal_stack = ThisThreadSignalStack();
       request.caller = caller;
     }
-    has_run = RunOnOtherStack(kStackSize, WalkAndPrint, &request);
+    has_run = RunOnOtherStack(
+        kStackSize, [](void* given) { WithMappedImages(WalkAndPrint, given); }, &request);
   }
   if (!has_run) WriteAll(descriptor, "[no memory for a backtrace]\n", /*offset=*/std::nullopt);
   errno = callers_errno;

@@ -1,10 +1,13 @@
 #include <elf.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
+#include "codemap/eh_frame/indexed_eh_frame.h"
 #include "vm_profiler/backtrace/mapped_images.h"
-#include "vm_profiler/os/memory_map.h"
+#include "vm_profiler/os/mapping.h"
+#include "vm_profiler/os/memory_map_linux.h"
 
 namespace vmp::internal {
 namespace {
@@ -64,10 +67,56 @@ std::string_view FindSymbolIn(std::span<const Elf64_Sym> symbols, std::string_vi
   return found;
 }
 
-}  // namespace
+class MappedElf final : public MappedImage {
+ public:
+  // `header` is where the start of its file is mapped, and `file_offset` is that of `address`.
+  // Returns false unless it is an ELF file that has code there.
+  bool Open(std::string_view path, AddressRange header, Address address, uint64_t file_offset);
 
-bool MappedImage::Open(std::string_view path, AddressRange header, Address address,
-                       uint64_t file_offset) {
+  std::string_view path() const override { return path_.data(); }
+  AddressRange code() const override { return code_; }
+  uint64_t FileAddress(Address address) const override { return address - bias_; }
+
+  bool ReadRule(Address address, LooseRule& out) const override;
+  std::string_view FindSymbol(Address address) override;
+
+ private:
+  std::span<const uint8_t> File();
+
+  std::array<char, PATH_MAX> path_;  // It ends in NUL.
+  AddressRange header_;
+  Address bias_;
+  AddressRange code_;
+  std::optional<IndexedEhFrame> eh_frame_;
+  std::optional<Mapping> file_;  // None until a symbol is needed.
+};
+
+class MappedElfs final : public MappedImages {
+ public:
+  MappedImage* Find(Address address) override;
+  bool IsNotExecutable(Address address) override;
+  bool is_blind() const override { return is_blind_; }
+
+ private:
+  // One mapping that was looked up. Deep recursion then does not read the list for each frame.
+  struct Known {
+    AddressRange mapping;
+    bool is_executable = false;
+    bool is_image = false;
+    MappedElf image;
+  };
+
+  Known& KnownAt(Address address);
+  void LookUp(Address address, Known& out);
+
+  std::array<Known, 32> known_;
+  size_t next_to_replace_ = 0;
+  bool is_blind_ = false;
+  std::array<char, PATH_MAX + 128> line_;
+};
+
+bool MappedElf::Open(std::string_view path, AddressRange header, Address address,
+                     uint64_t file_offset) {
   path_[path.copy(path_.data(), path_.size() - 1)] = '\0';
   header_ = header;
   code_ = {};
@@ -91,7 +140,7 @@ bool MappedImage::Open(std::string_view path, AddressRange header, Address addre
   return true;
 }
 
-bool MappedImage::ReadRule(Address address, LooseRule& out) const {
+bool MappedElf::ReadRule(Address address, LooseRule& out) const {
   Fde fde;
   AddressRange function;
   return eh_frame_ && eh_frame_->Find(address, fde, function) &&
@@ -99,7 +148,7 @@ bool MappedImage::ReadRule(Address address, LooseRule& out) const {
 }
 
 // The first page holds the build id, and so shows whether the path still leads to the same build.
-std::span<const uint8_t> MappedImage::File() {
+std::span<const uint8_t> MappedElf::File() {
   if (path() == "[vdso]") return ReadablePart(header_);
   if (!file_) {
     file_ = Mapping::TryFile(path_.data());
@@ -111,7 +160,7 @@ std::span<const uint8_t> MappedImage::File() {
   return file_->bytes();
 }
 
-std::string_view MappedImage::FindSymbol(Address address) {
+std::string_view MappedElf::FindSymbol(Address address) {
   const std::span<const uint8_t> file = File();
   const Elf64_Ehdr* const elf = ElfHeaderOf(file);
   if (elf == nullptr) return {};
@@ -129,16 +178,16 @@ std::string_view MappedImage::FindSymbol(Address address) {
   return {};
 }
 
-MappedImage* MappedImages::Find(Address address) {
+MappedImage* MappedElfs::Find(Address address) {
   Known& known = KnownAt(address);
   return known.is_image && known.image.code().Contains(address) ? &known.image : nullptr;
 }
 
-bool MappedImages::IsNotExecutable(Address address) {
+bool MappedElfs::IsNotExecutable(Address address) {
   return !KnownAt(address).is_executable && !is_blind_;
 }
 
-MappedImages::Known& MappedImages::KnownAt(Address address) {
+MappedElfs::Known& MappedElfs::KnownAt(Address address) {
   auto* known = std::ranges::find_if(
       known_, [address](const Known& entry) { return entry.mapping.Contains(address); });
   if (known == known_.end()) {
@@ -148,7 +197,7 @@ MappedImages::Known& MappedImages::KnownAt(Address address) {
   return *known;
 }
 
-void MappedImages::LookUp(Address address, Known& out) {
+void MappedElfs::LookUp(Address address, Known& out) {
   out.mapping = {address, 1};
   out.is_executable = out.is_image = false;
   if (is_blind_) return;
@@ -166,6 +215,13 @@ void MappedImages::LookUp(Address address, Known& out) {
                                   mapped.file_offset + (address - mapped.range.start));
     return false;
   });
+}
+
+}  // namespace
+
+void WithMappedImages(void (*use)(MappedImages&, void* argument), void* argument) {
+  MappedElfs images;
+  use(images, argument);
 }
 
 }  // namespace vmp::internal

@@ -22,12 +22,13 @@ enum class LockRank : uint8_t {
   kProfiler,
   kLevelsAndSources,
   kBursts,
-  kSignalSource,
+  kLocalSource,
   kCollector,
   kInterrupter,
   kCodeFeed,
   kRegisteredFrames,
   kModules,
+  kLoadedImages,
 };
 
 // Is called when a thread breaks the lock order, before it waits for the mutex. Tests set one that

@@ -4,7 +4,7 @@
 
 #include "vm_profiler/c_abi/boundary.h"
 #include "vm_profiler/export.h"
-#include "vm_profiler/os/signals.h"
+#include "vm_profiler/os/interrupts.h"
 #include "vm_profiler/session/this_process.h"
 
 using namespace vmp;

@@ -1,4 +1,5 @@
 #include "vm_profiler/c_abi/boundary.h"
+#include "vm_profiler/c_abi/callers_frame.h"
 
 using namespace vmp;
 using namespace vmp::internal;

@@ -3,14 +3,12 @@
 #include "codemap/internal/other_locations.h"
 #include "vm_profiler/base/own_work.h"
 #include "vm_profiler/chain/compiler.h"
-#include "vm_profiler/os/thread_stacks.h"
 
 namespace vmp {
 namespace internal::own_chains {
 namespace {
 
 constinit PublishedChains published;
-constinit std::atomic<size_t> offset_of_stacks{0};  // From any thread's thread pointer.
 
 std::optional<LocationDescription> DescribePlace(RegionId id) {
   return IsPlaceId(id) ? places.load()->Find(id) : std::nullopt;
@@ -19,7 +17,6 @@ std::optional<LocationDescription> DescribePlace(RegionId id) {
 // If two threads race here, the loser's cache is never touched, and so takes no memory.
 bool MakeRoomForPlaces() {
   if (Exist()) return true;
-  offset_of_stacks = OffsetOfThreadStacks();
   PlaceCache* none = nullptr;
   places.compare_exchange_strong(none, PlaceCache::Create());
   return Exist();
@@ -42,10 +39,6 @@ Status Add(const ChainProgram& program) {
     if (claim == program.fingerprint) return {};
   }
   return Error{ErrorCode::kWrongState, "a process may have at most eight frame chains"};
-}
-
-Address ThreadPointerOf(const ThreadStacks& stacks) {
-  return Address::Of(&stacks) - offset_of_stacks.load(std::memory_order_relaxed);
 }
 
 void Read(const Registers& registers, Address thread_pointer, PlaceStore& store, ChainSink& sink) {

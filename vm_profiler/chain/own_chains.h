@@ -5,7 +5,7 @@
 
 #include "vm_profiler/chain/chain_reader.h"
 #include "vm_profiler/chain/place_cache.h"
-#include "vm_profiler/stacks.h"
+#include "vm_profiler/os/thread_stacks.h"
 
 namespace vmp::internal {
 
@@ -37,9 +37,6 @@ inline constinit std::atomic<void (*)(const PublishedChains&, const ChainProgram
 // It is null until there is a chain.
 inline constinit std::atomic<PlaceCache*> places{nullptr};
 inline bool Exist() { return places.load(std::memory_order_acquire) != nullptr; }
-
-// Of the thread that was given `stacks` by ThisThreadStacks.
-Address ThreadPointerOf(const ThreadStacks& stacks);
 
 // Reads every chain of one of this process's threads.
 void Read(const Registers& registers, Address thread_pointer, PlaceStore& store, ChainSink& sink);

@@ -5,7 +5,7 @@
 #include <atomic>
 #include <climits>
 
-#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
 
 namespace vmp::cli {
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "vm_profiler/channel/channel.h"
 #include "vm_profiler/cli/record.h"
 
 namespace vmp::cli {

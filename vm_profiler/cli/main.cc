@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 
+#include "vm_profiler/cli/arguments.h"
 #include "vm_profiler/cli/own_limits.h"
 #include "vm_profiler/cli/pause.h"
 #include "vm_profiler/cli/record.h"
@@ -102,7 +103,7 @@ int Main(int argc, char** argv) {
   CLI::App& verify = *app.add_subcommand(
       "verify", "Run a command and check its stacks, a burst of instructions at a time");
   AddVerifyOptions(verify, options, bursts);
-  pid_t process = 0;
+  int process = 0;
   CLI::App* start = app.add_subcommand("start", "Begin or resume a recording");
   CLI::App* stop = app.add_subcommand("stop", "Pause a recording");
   for (CLI::App* command : {start, stop}) {
@@ -143,6 +144,7 @@ int Main(int argc, char** argv) {
 }  // namespace vmp::cli
 
 int main(int argc, char** argv) try {
+  vmp::cli::UseUtf8Arguments(argc, argv);
   return vmp::cli::Main(argc, argv);
 } catch (const std::exception& error) {
   vmp::cli::Say(vmp::cli::Explain(error));

@@ -4,10 +4,11 @@
 
 #include <filesystem>
 
+#include "vm_profiler/channel/channel.h"
 #include "vm_profiler/cli/record.h"
 #include "vm_profiler/cli/say.h"
 #include "vm_profiler/outside/system/proc.h"
-#include "vm_profiler/target/linux_process.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::cli {
 namespace {

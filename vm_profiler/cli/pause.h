@@ -1,11 +1,9 @@
 #pragma once
 
-#include <sys/types.h>
-
 namespace vmp::cli {
 
 // Implements `vmp start` and `vmp stop`, and returns the exit status. `process` is a `vmp`, or a
 // process that one records. It waits up to five seconds for the recording to pause or resume.
-int SetPaused(pid_t process, bool paused);
+int SetPaused(int process, bool paused);
 
 }  // namespace vmp::cli

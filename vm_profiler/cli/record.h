@@ -26,7 +26,7 @@ struct RecordOptions {
   bool merge = false;
   std::vector<std::string> outputs;
   // One of these two is set.
-  pid_t process = 0;
+  int process = 0;
   std::vector<std::string> command;
 };
 

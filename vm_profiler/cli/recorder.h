@@ -3,7 +3,7 @@
 #include <map>
 #include <vector>
 
-#include "vm_profiler/outside/process_table.h"
+#include "vm_profiler/outside/continuity.h"
 #include "vm_profiler/profile/profile_merger.h"
 
 namespace vmp::cli {

@@ -1,7 +1,5 @@
 #include "vm_profiler/cli/saver.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 
@@ -9,7 +7,7 @@
 #include "vm_profiler/cli/say.h"
 #include "vm_profiler/export.h"
 #include "vm_profiler/export/text.h"
-#include "vm_profiler/os/mapping.h"
+#include "vm_profiler/os/files.h"
 
 namespace vmp::cli {
 namespace {
@@ -36,6 +34,19 @@ std::string SummaryOf(const Profile& profile) {
 }
 
 }  // namespace
+
+Status ChooseOutputs(const std::string& program, RecordOptions& options) {
+  if (options.outputs.empty() && !options.bursts) {
+    const int64_t id = options.process != 0 ? options.process : Raw(internal::ThisProcessId());
+    options.outputs = {std::string(internal::FileName(program)) + '-' + std::to_string(id) +
+                       ".html"};
+    options.merge = true;
+  }
+  for (const std::string& output : options.outputs) {
+    if (Status writable = CheckProfilePath(output); !writable.ok()) return writable;
+  }
+  return {};
+}
 
 void Saver::Save(std::vector<Profile> processes, bool is_last, std::vector<std::string> problems) {
   // A thread that cannot be started takes its arguments with it, so they are held elsewhere.
@@ -102,15 +113,15 @@ void Saver::SaveFile(const Profile& profile, const std::string& output, bool is_
   Status saved = SaveProfile(profile, path);
   if (!saved.ok()) {
     Say(saved.error().message);
-    std::error_code ignored;
-    std::string directory = fs::temp_directory_path(ignored) / "vmp-XXXXXX";
-    if (mkdtemp(directory.data()) == nullptr) {
-      Say(internal::SystemError("the profile is lost: cannot create " + directory).message);
+    const Result<std::string> directory = internal::MakeTemporaryDirectory();
+    if (!directory.ok()) {
+      Say("the profile is lost: " + directory.error().message);
       return;
     }
-    path = directory / fs::path(path).filename();
+    path = directory.value() + '/' + internal::ToUtf8(internal::PathFromUtf8(path).filename());
     saved = SaveProfile(profile, path);
-    if (!saved.ok()) rmdir(directory.c_str());
+    if (std::error_code ignored; !saved.ok())
+      fs::remove(internal::PathFromUtf8(directory.value()), ignored);
   }
   const std::string whose = is_side_file ? " (" + internal::OneLineName(profile.program) + ')' : "";
   Say(saved.ok() ? "saved " + path + whose : "the profile is lost: " + saved.error().message);

@@ -2,7 +2,7 @@
 
 #include <sys/wait.h>
 
-#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
 
 namespace vmp::cli {
 namespace {

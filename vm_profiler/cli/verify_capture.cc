@@ -8,6 +8,7 @@
 #include "vm_profiler/cli/verify_report.h"
 #include "vm_profiler/export/warnings.h"
 #include "vm_profiler/images/image.h"
+#include "vm_profiler/outside/problems.h"
 #include "vm_profiler/outside/system/agent_reader.h"
 
 namespace vmp::cli {

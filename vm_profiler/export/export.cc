@@ -89,7 +89,7 @@ Status SaveProfile(const Profile& profile, const std::string& path) {
   const hook_support::ScopedOwnWork own_work;
   const Result<Format> format = FormatForPath(path);
   if (!format.ok()) return format.error();
-  return internal::ReplaceFile(
+  return internal::ReplaceWholeFile(
       path, [&](std::ostream& out) { return Export(profile, format.value(), out); });
 }
 

@@ -22,7 +22,7 @@ struct Descriptor {
   uint32_t version = kVersion;
   // Of the process's PublishedCodeMap. It is zero until the VM first uses the library.
   uintptr_t code_map = 0;
-  // From a thread's thread pointer to its PublishedThread. It is zero until any thread has one.
+  // What PlaceOfPublishedThreads gives. It is zero until any thread has a PublishedThread.
   ptrdiff_t thread_offset = 0;
   // Of the process's PublishedChains. It is zero until a VM adds a frame chain.
   uintptr_t frame_chains = 0;

@@ -1,7 +1,7 @@
 #include <ucontext.h>
 
 #include "vm_profiler/context.h"
-#include "vm_profiler/os/signals.h"
+#include "vm_profiler/os/signals_linux.h"
 
 namespace vmp {
 

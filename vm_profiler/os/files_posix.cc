@@ -177,6 +177,13 @@ bool WriteAll(int file, std::string_view text, std::optional<uint64_t> offset) {
   return true;
 }
 
+Result<std::string> MakeTemporaryDirectory() {
+  std::error_code ignored;
+  std::string directory = fs::temp_directory_path(ignored) / "vmp-XXXXXX";
+  if (mkdtemp(directory.data()) == nullptr) return SystemError("cannot create " + directory);
+  return directory;
+}
+
 Status CheckReplaceable(const std::string& path) {
   const Result<Destination> to = Resolve(path);
   if (!to.ok()) return to.error();
@@ -185,7 +192,8 @@ Status CheckReplaceable(const std::string& path) {
   return draft.file().is_open() ? Status() : SystemError("cannot write " + path);
 }
 
-Status ReplaceFile(const std::string& path, const std::function<Status(std::ostream&)>& write) {
+Status ReplaceWholeFile(const std::string& path,
+                        const std::function<Status(std::ostream&)>& write) {
   const Result<Destination> to = Resolve(path);
   if (!to.ok()) return to.error();
   if (to->is_written_in_place) {

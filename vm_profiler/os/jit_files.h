@@ -16,6 +16,9 @@
 
 namespace vmp::internal {
 
+// Fails on a system whose JITs write no such files.
+Status CheckListingsExist();
+
 std::string PerfMapPath(ProcessId process);
 // Zero if there is none, or if it is one that we write. It allocates nothing.
 uint64_t SizeOfPerfMap(ProcessId process);

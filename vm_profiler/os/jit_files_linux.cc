@@ -14,7 +14,7 @@
 #include "vm_profiler/os/files.h"
 #include "vm_profiler/os/jit_files.h"
 #include "vm_profiler/os/mapping.h"
-#include "vm_profiler/os/memory_map.h"
+#include "vm_profiler/os/memory_map_linux.h"
 
 namespace vmp::internal {
 namespace {
@@ -43,6 +43,8 @@ bool IsOwnFile(const struct stat& status) {
 }
 
 }  // namespace
+
+Status CheckListingsExist() { return {}; }
 
 std::string PerfMapPath(ProcessId process) { return PerfMapPathInPlace(process).data(); }
 

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <string_view>
+#include "codemap/result.h"
 
 namespace vmp::internal {
 
-// Returns the name of a sanitizer or a heap tracker that has taken over malloc, or nothing.
-std::string_view FindMallocTracker();
+// Fails if the system lets nothing stand in for malloc, or if a sanitizer or a heap tracker has
+// taken that over.
+Status CheckMallocCanBeHooked();
 
 }  // namespace vmp::internal

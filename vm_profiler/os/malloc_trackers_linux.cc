@@ -16,6 +16,8 @@ extern "C" {
 
 namespace vmp::internal {
 
+namespace {
+
 std::string_view FindMallocTracker() {
   // The compiler knows its own sanitizer's function, and would warn that it cannot be null.
   const auto exists = [](auto* function) { return function != nullptr; };
@@ -26,6 +28,14 @@ std::string_view FindMallocTracker() {
   if (exists(__tsan_init)) return "ThreadSanitizer";
   if (exists(heaptrack_malloc)) return "heaptrack";
   return {};
+}
+
+}  // namespace
+
+Status CheckMallocCanBeHooked() {
+  const std::string_view owner = FindMallocTracker();
+  if (owner.empty()) return {};
+  return Error{ErrorCode::kWrongState, std::string(owner) + " owns malloc"};
 }
 
 }  // namespace vmp::internal

@@ -39,7 +39,8 @@ class Mapping {
   std::span<uint8_t> bytes_;
 };
 
-// An error whose message is `what`, a colon, and the text for errno.
+// An error whose message is `what`, a colon, and the text for errno, or on Windows for
+// GetLastError.
 Error SystemError(const std::string& what);
 
 }  // namespace vmp::internal

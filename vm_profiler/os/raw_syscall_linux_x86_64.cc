@@ -1,4 +1,4 @@
-#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
 
 namespace vmp::internal {
 

@@ -9,7 +9,7 @@
 #include <cstring>
 #include <utility>
 
-#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
 #include "vm_profiler/os/readable.h"
 
 namespace vmp::internal {

@@ -1,3 +1,5 @@
+#include "vm_profiler/os/signals_linux.h"
+
 #include <pthread.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -9,7 +11,6 @@
 
 #include "vm_profiler/interrupter.h"
 #include "vm_profiler/os/mapping.h"
-#include "vm_profiler/os/signals.h"
 #include "vm_profiler/os/threads.h"
 
 namespace vmp {
@@ -31,7 +32,7 @@ constinit std::atomic<uint64_t> interrupt_signals{Bit(internal::kDefaultSignal)}
 constexpr size_t kSignalStackSize = size_t{256} << 10;
 constinit thread_local std::span<uint8_t> signal_stack_with_guard;
 
-void ReleaseSignalStack() {
+void ReleaseSignalStack(void* /*hook*/) {
   stack_t current{};
   sigaltstack(nullptr, &current);
   if (current.ss_sp == signal_stack_with_guard.last(kSignalStackSize).data()) {
@@ -126,7 +127,7 @@ Status ProvideSignalStack() {
     static ThreadExitHook exit_hook(ReleaseSignalStack);
     Result<Mapping> memory = Mapping::Anonymous(guard_size + kSignalStackSize);
     if (!memory.ok()) return memory.error();
-    if (Status watched = exit_hook.SetForThisThread(); !watched.ok()) return watched;
+    if (Status watched = exit_hook.SetForThisThread(&exit_hook); !watched.ok()) return watched;
     signal_stack_with_guard = memory->Release();
     mprotect(signal_stack_with_guard.data(), guard_size, PROT_NONE);
   }

@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "vm_profiler/base/own_work.h"
-#include "vm_profiler/os/memory_map.h"
-#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/memory_map_linux.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
 #include "vm_profiler/os/thread_stacks.h"
 
 extern "C" void* __libc_stack_end;  // NOLINT(*-reserved-identifier)
@@ -22,6 +22,12 @@ struct ThreadState : internal::PublishedThread {
   BoundsFrom bounds_from = BoundsFrom::kNowhere;
 };
 [[gnu::tls_model("initial-exec")]] constinit thread_local ThreadState this_thread;
+
+constinit size_t offset_of_stacks = 0;  // From any thread's thread pointer.
+
+[[gnu::constructor(101)]] void MeasureOffsetOfStacks() {
+  offset_of_stacks = Address::Of(&this_thread.stacks) - Address::Of(__builtin_thread_pointer());
+}
 
 // With no stack limit, the main thread's bounds reach down to whatever is mapped next, which may
 // grow into them.
@@ -92,18 +98,20 @@ ThreadStacks& ThisThreadStacks() {
   return this_thread.stacks;
 }
 
-// The abandoned coroutines' structures may be gone, so this goes by the stack pointer alone.
-void Stack::LeaveAbandonedCoroutines() {
-  ThreadStacks& thread = this_thread.stacks;
-  if (this == &thread.own) {
-    thread.coroutine = nullptr;
-  } else if (thread.coroutine != nullptr && bounds.Contains(internal::AddressInThisFrame())) {
-    thread.coroutine = this;
-  }
+ThreadStacks& internal::ThisThreadStacksAsTheyAre() { return this_thread.stacks; }
+
+Address internal::ThreadPointerOf(const ThreadStacks& stacks) {
+  return Address::Of(&stacks) - offset_of_stacks;
 }
 
-size_t internal::OffsetOfThreadStacks() {
-  return Address::Of(&this_thread.stacks) - Address::Of(__builtin_thread_pointer());
+ptrdiff_t internal::PlaceOfPublishedThreads() {
+  return static_cast<ptrdiff_t>(Address::Of(&this_thread) -
+                                Address::Of(__builtin_thread_pointer()));
+}
+
+Address internal::FindPublishedThread(Address thread_pointer, ptrdiff_t place,
+                                      const std::function<Address(Address)>& /*read_word*/) {
+  return thread_pointer + place;
 }
 
 const ThreadStacks& internal::ThisThreadStacksWithoutLocks() {

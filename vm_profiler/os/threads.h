@@ -1,12 +1,8 @@
 #pragma once
 
-#include <pthread.h>
-#include <semaphore.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <ctime>
 #include <functional>
 #include <optional>
 #include <string>
@@ -25,39 +21,48 @@ nanoseconds MonotonicTime();
 nanoseconds ThisThreadCpuTime();
 nanoseconds ThisProcessCpuTime();
 
-// What timers need to know of a thread. Good until that thread exits.
-struct OsThread {
-  static OsThread This();
-  // For any thread of this process.
-  static OsThread Of(ThreadId id);
-  bool IsAlive() const;
-  // Async-signal-safe, and works from any thread.
-  nanoseconds CpuTime() const;
-  // How much of that time was spent in the kernel, as sampled by the kernel's tick. Also
-  // async-signal-safe.
-  nanoseconds KernelTime() const;
+// What the system knows one of its objects by, such as a handle, a key or a clock's id.
+enum class SystemHandle : uintptr_t {};
 
-  ThreadId id{};
-  clockid_t cpu_clock{};
+// The CPU clock of any thread of this process. It is good until that thread exits.
+class ThreadClock {
+ public:
+  static const nanoseconds kTick;  // The most that it moves by at once. Zero if it is exact.
+
+  explicit ThreadClock(ThreadId thread);
+  ThreadClock(const ThreadClock&) = delete;
+  ThreadClock& operator=(const ThreadClock&) = delete;
+  ~ThreadClock();
+
+  // Async-signal-safe, and works from any thread.
+  nanoseconds Read() const;
+
+ private:
+  SystemHandle clock_;
 };
+
+// Whether this process has such a thread.
+bool IsThreadAlive(ThreadId thread);
 
 // Tells apart threads that the system gave the same id. Async-signal-safe.
 uint64_t ThisThreadSerial();
-// The name ends in NUL. Asking for it takes no lock, and allocates nothing.
+// The name ends in NUL. Asking for it takes no lock and allocates nothing, on a system that has
+// signals and malloc hooks.
 using SystemThreadName = std::array<char, 16>;
 SystemThreadName ThisThreadName();
 std::string ThisProgramName();
 ProcessId ThisProcessId();
 
-// Calls a function on each thread that asked for it, as that thread exits. Never destroyed.
+// Keeps a pointer for each thread. As a thread exits with one that is not null, it is cleared, and
+// `on_exit` is called with it on that thread. Never destroyed.
 class ThreadExitHook {
  public:
-  explicit ThreadExitHook(void (*on_exit)());
-  Status SetForThisThread();
+  explicit ThreadExitHook(void (*on_exit)(void* value));
+  Status SetForThisThread(void* value);
+  void* value_of_this_thread() const;
 
  private:
-  void (*on_exit_)();
-  std::optional<pthread_key_t> key_;
+  std::optional<SystemHandle> key_;
 };
 
 // A thread of the profiler's own, which takes none of the host's signals and is never sampled.
@@ -68,8 +73,10 @@ class HelperThread {
   // Lets the thread end by itself if it has not ended by then.
   void JoinOrDetach(nanoseconds patience);
 
+  SystemHandle handle() const { return thread_; }
+
  private:
-  pthread_t thread_{};
+  SystemHandle thread_{};
 };
 
 // Wakes one waiting thread. Rings that come before it wakes count as one.
@@ -86,7 +93,7 @@ class Doorbell {
 
  private:
   std::atomic<bool> rung_{false};
-  sem_t semaphore_{};
+  alignas(void*) std::array<std::byte, 32> system_object_{};  // Room for a semaphore or a handle.
 };
 
 }  // namespace vmp::internal

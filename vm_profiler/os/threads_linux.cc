@@ -1,3 +1,5 @@
+#include <pthread.h>
+#include <semaphore.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -7,8 +9,8 @@
 
 #include "vm_profiler/base/own_work.h"
 #include "vm_profiler/os/mapping.h"
-#include "vm_profiler/os/raw_syscall.h"
-#include "vm_profiler/os/threads.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
+#include "vm_profiler/os/thread_clocks_linux.h"
 
 namespace vmp {
 
@@ -21,6 +23,11 @@ nanoseconds Read(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
   return std::chrono::seconds(time.tv_sec) + nanoseconds(time.tv_nsec);
+}
+
+sem_t* SemaphoreIn(auto& bytes) {
+  static_assert(sizeof(sem_t) <= sizeof bytes);
+  return reinterpret_cast<sem_t*>(bytes.data());
 }
 
 Status FromErrorNumber(int number, const char* what) {
@@ -58,6 +65,17 @@ nanoseconds OsThread::KernelTime() const {
   return Read(cpu_clock & ~3) - Read((cpu_clock & ~3) | 1);
 }
 
+constinit const nanoseconds ThreadClock::kTick{0};
+
+ThreadClock::ThreadClock(ThreadId thread)
+    : clock_{static_cast<uint32_t>(OsThread::Of(thread).cpu_clock)} {}
+
+ThreadClock::~ThreadClock() = default;  // NOLINT(*-trivially-destructible): only on this system.
+
+nanoseconds ThreadClock::Read() const { return internal::Read(static_cast<clockid_t>(clock_)); }
+
+bool IsThreadAlive(ThreadId thread) { return OsThread::Of(thread).IsAlive(); }
+
 std::string ThisProgramName() { return program_invocation_short_name; }
 
 ProcessId ThisProcessId() { return ProcessId{getpid()}; }
@@ -75,15 +93,20 @@ SystemThreadName ThisThreadName() {
   return name;
 }
 
-ThreadExitHook::ThreadExitHook(void (*on_exit)()) : on_exit_(on_exit) {
+ThreadExitHook::ThreadExitHook(void (*on_exit)(void*)) {
   pthread_key_t key{};
-  const auto run = [](void* hook) { static_cast<ThreadExitHook*>(hook)->on_exit_(); };
-  if (pthread_key_create(&key, run) == 0) key_ = key;
+  if (pthread_key_create(&key, on_exit) == 0) key_ = SystemHandle{key};
 }
 
-Status ThreadExitHook::SetForThisThread() {
-  return FromErrorNumber(key_ ? pthread_setspecific(*key_, this) : EAGAIN,
-                         "cannot watch for the thread's exit");
+// NOLINTNEXTLINE(*-member-function-const)
+Status ThreadExitHook::SetForThisThread(void* value) {
+  return FromErrorNumber(
+      key_ ? pthread_setspecific(static_cast<pthread_key_t>(*key_), value) : EAGAIN,
+      "cannot watch for the thread's exit");
+}
+
+void* ThreadExitHook::value_of_this_thread() const {
+  return key_ ? pthread_getspecific(static_cast<pthread_key_t>(*key_)) : nullptr;
 }
 
 Status HelperThread::Start(const char* name, std::function<void()> body) {
@@ -98,32 +121,36 @@ Status HelperThread::Start(const char* name, std::function<void()> body) {
     (*std::unique_ptr<Body>(static_cast<Body*>(given)))();
     return nullptr;
   };
-  const int failure = pthread_create(&thread_, nullptr, run, owned.get());
+  pthread_t thread{};
+  const int failure = pthread_create(&thread, nullptr, run, owned.get());
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (failure != 0) return FromErrorNumber(failure, "cannot start a thread");
   [[maybe_unused]] const Body* freed_by_the_thread = owned.release();
-  pthread_setname_np(thread_, name);
+  pthread_setname_np(thread, name);
+  thread_ = SystemHandle{thread};
   return {};
 }
 
-void HelperThread::Join() { pthread_join(thread_, nullptr); }  // NOLINT(*-member-function-const)
+void HelperThread::Join() {
+  pthread_join(Raw(thread_), nullptr);
+}  // NOLINT(*-member-function-const)
 
 void HelperThread::JoinOrDetach(nanoseconds patience) {  // NOLINT(*-member-function-const)
   const timespec deadline = ToTimespec(Read(CLOCK_REALTIME) + patience);
-  if (pthread_timedjoin_np(thread_, nullptr, &deadline) != 0) pthread_detach(thread_);
+  if (pthread_timedjoin_np(Raw(thread_), nullptr, &deadline) != 0) pthread_detach(Raw(thread_));
 }
 
-Doorbell::Doorbell() { sem_init(&semaphore_, 0, 0); }
+Doorbell::Doorbell() { sem_init(SemaphoreIn(system_object_), 0, 0); }
 
-Doorbell::~Doorbell() { sem_destroy(&semaphore_); }
+Doorbell::~Doorbell() { sem_destroy(SemaphoreIn(system_object_)); }
 
 void Doorbell::Ring() {
-  if (!rung_.exchange(true)) sem_post(&semaphore_);
+  if (!rung_.exchange(true)) sem_post(SemaphoreIn(system_object_));
 }
 
 void Doorbell::Wait(nanoseconds timeout) {
   const timespec until = ToTimespec(MonotonicTime() + timeout);
-  sem_clockwait(&semaphore_, CLOCK_MONOTONIC, &until);
+  sem_clockwait(SemaphoreIn(system_object_), CLOCK_MONOTONIC, &until);
   // A ring that found the flag set did not post. Reading the flag makes that thread's work visible.
   rung_.exchange(false);
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vm_profiler/channel/channel.h"
 #include "vm_profiler/outside/descendants.h"
 #include "vm_profiler/outside/replay.h"
 #include "vm_profiler/outside/stop_sampler.h"

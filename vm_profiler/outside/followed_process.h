@@ -1,5 +1,6 @@
 #pragma once
 
+#include "vm_profiler/channel/channel.h"
 #include "vm_profiler/link/runtimes.h"
 #include "vm_profiler/outside/plan.h"
 #include "vm_profiler/outside/problems.h"

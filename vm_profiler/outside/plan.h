@@ -1,6 +1,6 @@
 #pragma once
 
-#include "vm_profiler/channel/channel.h"
+#include "vm_profiler/channel/settings.h"
 
 namespace vmp::internal {
 

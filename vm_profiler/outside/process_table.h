@@ -1,15 +1,10 @@
 #pragma once
 
 #include "vm_profiler/outside/caused_files.h"
+#include "vm_profiler/outside/continuity.h"
 #include "vm_profiler/outside/followed_process.h"
 
 namespace vmp::internal {
-
-// Says how a profile relates to the earlier ones of the same process.
-enum class Continuity : uint8_t {
-  kSameProgram,
-  kNewProgram,  // An exec has taken the last program's memory with it.
-};
 
 // The processes that are being followed. It hands over each one's profile when that process's
 // program ends, and when a window does. One thread at a time. Times are monotonic.

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "vm_profiler/os/memory_map.h"
+#include "vm_profiler/os/memory_map_linux.h"
 #include "vm_profiler/publish/shadow_addresses.h"
 
 namespace vmp::internal {

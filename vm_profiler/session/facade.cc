@@ -19,7 +19,7 @@ namespace vmp_contact = internal::vmp_contact;
 }
 
 internal::CurrentSession& Profiler() { return ThisProcess::Get().profiler; }
-internal::SignalSource& Signals() { return ThisProcess::Get().signals; }
+internal::LocalSource& Threads() { return ThisProcess::Get().threads; }
 
 }  // namespace
 
@@ -27,19 +27,19 @@ CodeMap& ProcessCodeMap() { return ThisProcess::Get().map; }
 
 Status RegisterThisThread(std::string_view name) {
   return FailIfOutOfMemory([&] {
-    if (!name.empty() && name != internal::SignalSource::RegisteredNameOfThisThread())
+    if (!name.empty() && name != Threads().RegisteredNameOfThisThread())
       vmp_contact::NameThisThread(name);
-    return Signals().RegisterThisThread(name);
+    return Threads().RegisterThisThread(name);
   });
 }
 
 void UnregisterThisThread() {
-  SkipIfOutOfMemory([&] { Signals().UnregisterThisThread(); });
+  SkipIfOutOfMemory([&] { Threads().UnregisterThisThread(); });
 }
 
 Status SetThreadSampled(ThreadId thread, bool sampled) {
   vmp_contact::SetThreadSampled(thread, sampled);
-  return FailIfOutOfMemory([&] { return Signals().SetThreadSampled(thread, sampled); });
+  return FailIfOutOfMemory([&] { return Threads().SetThreadSampled(thread, sampled); });
 }
 
 Status StartProfiling(const ProfilerOptions& options) {
@@ -75,7 +75,7 @@ void internal::AddMarkerFrom(const Marker& marker, Address caller) {
   SkipIfOutOfMemory([&] {
     if (!Profiler().is_recording()) return;
     const hook_support::ScopedOwnWork own_work;
-    Profiler().AddMarker(SignalSource::IdentifyThisThread(), marker, caller);
+    Profiler().AddMarker(Threads().IdentifyThisThread(), marker, caller);
   });
 }
 

@@ -18,10 +18,10 @@ void SampleFinisher::FinishSuspendedWalk(TakenSample& sample) {
   // Most suspended walks only needed a pending rule, so a tracer is not made until one has failed.
   const CodeMap& map = discovery_.map();
   Tracer* tracer = nameless_.has_tracer() ? nameless_.tracer() : nullptr;
-  WalkResult walk = FinishWalk(map, rest, sample.copy, room, tracer);
+  WalkResult walk = FinishWalk(map, rest, sample.copy, room, registered_.With(tracer));
   if (!walk.complete && walk.end != WalkEnd::kTooDeep && tracer == nullptr) {
     tracer = nameless_.tracer();
-    walk = FinishWalk(map, rest, sample.copy, room, tracer);
+    walk = FinishWalk(map, rest, sample.copy, room, registered_.With(tracer));
   }
   if (is_on_fiber) walk = CutAtRootOfFiber(CodeMap::Reader(map), tracer, walk, room).value_or(walk);
   if (is_on_fiber && walk.end == WalkEnd::kCopyEnded) walk.end = WalkEnd::kUnknownStack;

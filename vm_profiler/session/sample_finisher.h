@@ -2,6 +2,7 @@
 
 #include "vm_profiler/discover/discovery.h"
 #include "vm_profiler/discover/nameless_code.h"
+#include "vm_profiler/discover/registered_rules.h"
 #include "vm_profiler/profiler.h"
 #include "vm_profiler/sources/sample_ring.h"
 
@@ -22,6 +23,7 @@ class SampleFinisher {
   void FindNewCode(std::optional<ImageList> images) {
     ambiguous_ = discovery_.Refresh(std::move(images), reads_listings_);
     nameless_.NoteTimePassed();
+    registered_.NoteTimePassed();
   }
   // It describes the generated code in the last sample that was finished.
   const NamelessCode& nameless() const { return nameless_; }
@@ -36,6 +38,7 @@ class SampleFinisher {
   const size_t max_depth_;
   AmbiguousRegions ambiguous_;
   NamelessCode nameless_{discovery_.target()};
+  RegisteredRules registered_{discovery_.target()};
   std::vector<Frame> frames_;  // Empty until it is first needed.
 };
 

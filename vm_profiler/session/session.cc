@@ -35,8 +35,11 @@ Status CheckAllocationOptions(const AllocationOptions& options) {
 Result<std::unique_ptr<Session>> Session::Create(Discovery& discovery, SampleSource& source,
                                                  const ProfilerOptions& options) {
   if (Status valid = CheckSizes(options); !valid.ok()) return valid.error();
+  if (Status exist = CheckListingsExist(); options.read_jit_listings && !exist.ok())
+    return exist.error();
   if (options.sample_all_threads && discovery.target().ListThreads().empty())
-    return Error{ErrorCode::kSystem, "cannot sample all threads, since /proc does not list them"};
+    return Error{ErrorCode::kSystem,
+                 "cannot sample all threads, since the system does not list them"};
   std::unique_ptr<Session> session(new Session(discovery, source, options));
   if (Status started = session->collector_.Start(source); !started.ok()) return started.error();
   return session;

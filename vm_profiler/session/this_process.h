@@ -6,7 +6,7 @@
 #include "vm_profiler/discover/registered_frames.h"
 #include "vm_profiler/session/current_session.h"
 #include "vm_profiler/session/vmp_contact.h"
-#include "vm_profiler/sources/signal/signal_source.h"
+#include "vm_profiler/sources/local/local_source.h"
 #include "vm_profiler/target/local_target.h"
 
 namespace vmp::internal {
@@ -39,8 +39,8 @@ struct ThisProcess {
   CodeMap map;
   Discovery discovery{target, map};
   RegisteredFrames registered_frames{target, map};
-  SignalSource signals{discovery};
-  CurrentSession profiler{discovery, signals};
+  LocalSource threads{discovery};
+  CurrentSession profiler{discovery, threads};
 };
 
 // AddMarker, for a wrapper whose own frame is not to show. The stack begins at the frame that has

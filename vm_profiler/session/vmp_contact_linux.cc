@@ -40,8 +40,7 @@ void Send(EventKind kind, const auto&... parts) {
 }
 
 void OnThreadPublished(const PublishedThread& thread) {
-  descriptor.thread_offset =
-      static_cast<ptrdiff_t>(thread.self - Address::Of(__builtin_thread_pointer()));
+  descriptor.thread_offset = PlaceOfPublishedThreads();
   if (const AgentLink* agent = Agent()) agent->adopt_stacks(thread.stacks);
 }
 

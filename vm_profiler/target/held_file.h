@@ -54,6 +54,11 @@ class HeldFile final : public MemoryReader {
     nanoseconds written_at{};
   };
   static constexpr size_t kBytesAtEachEnd = 1024;
+  // Copying more would delay the start of a profile, and add to the host's memory.
+  static constexpr size_t kLargestCopy = size_t{512} << 10;
+
+  static Mapping RoomFor(size_t size);
+  bool KeepEnds();
 
   static Stamp StampOf(const auto& status);
   Stamp StampAtPath() const;

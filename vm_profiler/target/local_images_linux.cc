@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "vm_profiler/base/locks.h"
-#include "vm_profiler/target/linux_process.h"
 #include "vm_profiler/target/local_target.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::internal {
 namespace {

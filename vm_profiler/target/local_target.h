@@ -19,6 +19,7 @@ class LocalTarget final : public Target {
   ImageList ListImages() override;
   void FindFile(LoadedImage& image) override;
   std::vector<uint8_t> CopyFromImage(const LoadedImage& image, AddressRange range) override;
+  std::optional<RegisteredRule> FindRegisteredRule(Address address) const override;
   // The vDSO has no file, but all of its file is in memory. Hold no lock.
   std::shared_ptr<const HeldFile> CopyVdso();
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "vm_profiler/target/linux_process.h"
 #include "vm_profiler/target/local_target.h"
 #include "vm_profiler/target/mapped_files.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::internal {
 
@@ -70,6 +70,12 @@ std::vector<uint8_t> LocalTarget::CopyFromImage(const LoadedImage& image, Addres
   const LoadedImage now = DescribeImage({image.bias, headers}, *this);
   if (now.code != image.code || now.build_id != image.build_id) copy.clear();
   return copy;
+}
+
+// libgcc's list cannot be read safely, so a JIT's unwind data comes through RegisterEhFrame
+// instead.
+std::optional<RegisteredRule> LocalTarget::FindRegisteredRule(Address /*address*/) const {
+  return std::nullopt;
 }
 
 std::shared_ptr<const HeldFile> LocalTarget::CopyVdso() {

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "vm_profiler/target/linux_process.h"
 #include "vm_profiler/target/local_target.h"
 #include "vm_profiler/target/mapped_files.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::internal {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <fstream>
 
-#include "vm_profiler/target/linux_process.h"
+#include "vm_profiler/target/process_linux.h"
 #include "vm_profiler/target/remote_target.h"
 
 namespace vmp::internal {

@@ -5,9 +5,10 @@
 #include <string>
 #include <vector>
 
+#include "codemap/unwind_rule.h"
 #include "vm_profiler/os/jit_files.h"
+#include "vm_profiler/os/mapped_range.h"
 #include "vm_profiler/os/mapping.h"
-#include "vm_profiler/os/memory_map.h"
 #include "vm_profiler/os/threads.h"
 #include "vm_profiler/target/held_file.h"
 
@@ -48,6 +49,12 @@ struct ImageList {
   std::vector<LoadedImage> images;  // In the order in which they were loaded, if that is known.
 };
 
+// From unwind data that a JIT has given to the system.
+struct RegisteredRule {
+  UnwindRule rule;
+  size_t function_size = 0;
+};
+
 // The process that is being profiled, which may be ours or another. Code in later folders asks this
 // rather than the system, and so works on either. Any thread may call it, but no signal handler.
 class Target : public MemoryReader {
@@ -69,6 +76,12 @@ class Target : public MemoryReader {
   // Copies a part of one of an image's readable segments. The result is empty if the range is in
   // none, or if the image has been unloaded.
   virtual std::vector<uint8_t> CopyFromImage(const LoadedImage& image, AddressRange range) = 0;
+
+  // Asks a system that keeps JITs' unwind data, as Windows does. It may wait for a lock of the
+  // system's, so no thread may be suspended.
+  virtual std::optional<RegisteredRule> FindRegisteredRule(Address /*address*/) const {
+    return std::nullopt;
+  }
 };
 
 }  // namespace vmp::internal

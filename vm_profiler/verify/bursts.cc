@@ -87,7 +87,7 @@ class BurstVerifier::SteppedThread final : public InterruptListener {
 BurstVerifier::BurstVerifier(Discovery& discovery, const BurstOptions& options)
     : discovery_(discovery),
       options_(options),
-      exit_hook_([] { this_thread_.load()->verifier().RemoveThisThread(); }),
+      exit_hook_([](void* /*verifier*/) { this_thread_.load()->verifier().RemoveThisThread(); }),
       names_(discovery.map()) {}
 
 Status BurstVerifier::Start(int signal) {
@@ -117,7 +117,7 @@ Status BurstVerifier::AddThisThread() {
   }
   if (this_thread_ != nullptr) return {};
   this_thread_ = threads_.emplace_back(new SteppedThread(*this));
-  if (Status watched = exit_hook_.SetForThisThread(); !watched.ok()) return watched;
+  if (Status watched = exit_hook_.SetForThisThread(this); !watched.ok()) return watched;
   return interrupter_.RegisterThisThread(*this_thread_);
 }
 

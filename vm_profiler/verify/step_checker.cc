@@ -55,9 +55,10 @@ bool StepChecker::OnStep(const Context& context) {
 
   last_registers_ = context.registers;
   last_effect_ = DecodeEffect(context.registers);
-  findings_.stopped_early = last_effect_.kind == Kind::kSystemCall
-                                ? SingleStepper::WhySystemCallIsUnsafe(context.registers)
-                                : WhyVerifyMustStop(last_effect_.hazard);
+  findings_.stopped_early =
+      SingleStepper::WhyStepIsUnsafe(context.registers, last_effect_.kind == Kind::kSystemCall);
+  if (findings_.stopped_early.empty())
+    findings_.stopped_early = WhyVerifyMustStop(last_effect_.hazard);
   return findings_.stopped_early.empty();
 }
 
@@ -67,6 +68,9 @@ const Findings& StepChecker::Finish() {
 }
 
 void StepChecker::FollowLastInstruction(const Registers& now) {
+  // Wine enters its kernel by a call, which has returned by the next step.
+  if (last_effect_.kind == Kind::kCall && !cpu::kLinkRegister && now.sp() >= last_registers_.sp())
+    last_effect_ = {.kind = Kind::kSystemCall, .next = last_effect_.next};
   if (last_effect_.kind == Kind::kSystemCall && now.pc() != last_effect_.next) {
     // The instruction after the system call has run too.
     last_registers_.set_pc(last_effect_.next);

@@ -125,7 +125,7 @@ WalkResult MergeOwnChains(const Registers& registers, const ThreadStacks& stacks
                           std::span<Frame> frames, const WalkResult& walk) {
   if (!own_chains::Exist() || walk.end == WalkEnd::kNotWalkable) return walk;
   ChainMerger merger(frames, walk);
-  own_chains::Read(registers, own_chains::ThreadPointerOf(stacks), *own_chains::places, merger);
+  own_chains::Read(registers, ThreadPointerOf(stacks), *own_chains::places, merger);
   return merger.result();
 }
 

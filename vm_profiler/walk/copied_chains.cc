@@ -96,7 +96,7 @@ size_t AppendOwnChains(const Registers& registers, const ThreadStacks& stacks,
                        const ChainExport* for_export, size_t room, CopyStream& out) {
   ChainCopier copier(for_export, room, out);
   const Address thread_pointer =
-      for_export != nullptr ? for_export->thread_pointer : own_chains::ThreadPointerOf(stacks);
+      for_export != nullptr ? for_export->thread_pointer : ThreadPointerOf(stacks);
   own_chains::Read(registers, thread_pointer, copier, copier);
   return room - copier.room();
 }

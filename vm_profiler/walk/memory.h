@@ -117,6 +117,14 @@ class MemoryReader {
   virtual bool Read(Address from, std::span<uint8_t> to) const = 0;
 };
 
+// Reads memory of this process that may not be there, but that nothing can unmap meanwhile.
+class SteadyMemory final : public MemoryReader {
+ public:
+  bool Read(Address from, std::span<uint8_t> to) const override {
+    return LocalMemory().LoadBytes(from, {reinterpret_cast<char*>(to.data()), to.size()});
+  }
+};
+
 template <typename Value>
 std::optional<Value> ReadValue(const MemoryReader& memory, Address address) {
   Value value{};

@@ -44,7 +44,12 @@ struct WalkState {
   static WalkState OnUndeclaredStack(auto& memory, const Registers& registers, Address lowest) {
     constexpr size_t kLargestStack = size_t{4} << 30;
     const Address low = std::min(lowest, registers.sp());
-    WalkState state(registers, {low, std::min(kLargestStack, Address(UINTPTR_MAX) - low)});
+    return OnStack(memory, registers, {low, std::min(kLargestStack, Address(UINTPTR_MAX) - low)});
+  }
+
+  // The same where the stack's bounds are known, though the thread has published nothing.
+  static WalkState OnStack(auto& memory, const Registers& registers, AddressRange bounds) {
+    WalkState state(registers, bounds);
     state.stack.Enter(memory, {.bounds = {Address(), UINTPTR_MAX}});
     state.is_on_known_stack = state.stack.Locate(memory, registers.sp());
     return state;

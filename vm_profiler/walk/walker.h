@@ -56,6 +56,10 @@ class Walker {
       if constexpr (Code::kUsesCache) {
         if (recovers_ == Recovers::kWhatIsCheap) AddPlainFrames();
       }
+      if (Abi::kRootReturnsToZero && HasLeftRoot()) {
+        end = LeaveRoot();
+        continue;
+      }
       const CodeFacts code = FindCode();
       if (code.is_pending && at_new_code_ == AtNewCode::kGoOn) {
         WithRuleRead([&] { end = AddFrameAndLeaveIt(code); });
@@ -253,6 +257,12 @@ class Walker {
       return Direction::kOffSignalStack;
     return stack().resumer_bounds().Contains(caller_sp) ? Direction::kToResumer
                                                         : Direction::kNowhere;
+  }
+
+  // A wrong rule may read a zero anywhere, so one counts only where a stack's first frame can be.
+  bool HasLeftRoot() const {
+    return state_.kind == Frame::Kind::kCaller && frame().pc() == Address() &&
+           stack().bounds().end() - frame().sp() <= kSmallestPageSize;
   }
 
   // A coroutine's root leads on to the function that resumed it.

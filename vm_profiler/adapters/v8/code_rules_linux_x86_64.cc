@@ -8,7 +8,7 @@
 #include "vm_profiler/adapters/v8/code_memory.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
 #include "vm_profiler/native_modules.h"
-#include "vm_profiler/os/memory_map.h"
+#include "vm_profiler/os/memory_map_linux.h"
 
 // V8 exports these for debuggers.
 // NOLINTBEGIN(*-reserved-identifier): the names are V8's.

@@ -5,8 +5,8 @@
 
 #include <utility>
 
-#include "vm_profiler/os/raw_syscall.h"
-#include "vm_profiler/os/signals.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
+#include "vm_profiler/os/signals_linux.h"
 
 namespace vmp::cli::agent {
 namespace {

@@ -5,7 +5,7 @@
 #include <filesystem>
 
 #include "codemap/eh_frame/byte_reader.h"
-#include "vm_profiler/target/linux_process.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::internal {
 namespace {

@@ -8,8 +8,8 @@
 #include "vm_profiler/images/elf/debug_file.h"
 #include "vm_profiler/images/elf/elf_tools.h"
 #include "vm_profiler/images/elf/linker_stubs.h"
-#include "vm_profiler/target/linux_process.h"
 #include "vm_profiler/target/local_target.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::internal {
 namespace {

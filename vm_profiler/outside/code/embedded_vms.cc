@@ -57,7 +57,9 @@ std::vector<Address> EmbeddedVms::ChainTables() const {
 Address EmbeddedVms::StacksOfThread(Address thread_pointer) const {
   for (const Copy& copy : copies_) {
     if (!copy.descriptor || copy.descriptor->thread_offset == 0) continue;
-    const Address thread = thread_pointer + copy.descriptor->thread_offset;
+    const Address thread = FindPublishedThread(
+        thread_pointer, copy.descriptor->thread_offset,
+        [this](Address word) { return ReadValue<Address>(target_, word).value_or(Address()); });
     if (ReadValue<Address>(target_, thread + offsetof(PublishedThread, self)) == thread)
       return thread + offsetof(PublishedThread, stacks);
   }

@@ -84,19 +84,22 @@ MeasuredWalk WalkPerfCopy(const CodeMap& code, const Registers& registers,
 MeasuredWalk WalkInPlace(const CodeMap& code, const MemoryReader& process,
                          const Registers& registers, Address stacks,
                          const std::function<bool(Address)>& fetch, std::span<Frame> frames,
-                         RuleFinder* finder) {
+                         RuleFinder* finder, AddressRange system_stack) {
   const CodeMap::Reader pin(code);
   const MeasuringReader reader(process, registers.sp());
   RemoteMemory memory(reader);
   const Address lowest = registers.sp() - Abi::kRedZoneSize;
   const auto start = [&] {
-    if (stacks == Address()) return WalkState::OnUndeclaredStack(memory, registers, lowest);
+    if (stacks == Address()) {
+      return system_stack.size > 0 ? WalkState::OnStack(memory, registers, system_stack)
+                                   : WalkState::OnUndeclaredStack(memory, registers, lowest);
+    }
     const WalkState state = WalkState::AtLeaf(memory, registers, /*signal_stack=*/{}, stacks);
     // Nothing outside a thread can see its signal stack, so an undeclared one is taken for that.
     constexpr size_t kLargestSignalStack = size_t{1} << 20;
-    return state.is_on_known_stack
-               ? state
-               : WalkState::AtLeaf(memory, registers, {lowest, kLargestSignalStack}, stacks);
+    const AddressRange other =
+        system_stack.size > 0 ? system_stack : AddressRange{lowest, kLargestSignalStack};
+    return state.is_on_known_stack ? state : WalkState::AtLeaf(memory, registers, other, stacks);
   };
   bool has_failed = false;
   WalkResult result =

@@ -21,10 +21,11 @@ MeasuredWalk WalkPerfCopy(const CodeMap& code, const Registers& registers,
 
 // Walks a thread that is not running, in the process's own memory. `stacks` is the address of its
 // ThreadStacks, or zero. `fetch` is called with each address before that is looked up, and may add
-// to `code`. If it ever returns false, the walk ends in unknown code.
+// to `code`. If it ever returns false, the walk ends in unknown code. `system_stack` is the stack
+// that the thread is on, if the system says.
 MeasuredWalk WalkInPlace(const CodeMap& code, const MemoryReader& process,
                          const Registers& registers, Address stacks,
                          const std::function<bool(Address)>& fetch, std::span<Frame> frames,
-                         RuleFinder* finder = nullptr);
+                         RuleFinder* finder = nullptr, AddressRange system_stack = {});
 
 }  // namespace vmp::internal

@@ -8,7 +8,7 @@
 
 #include "vm_profiler/os/file_descriptor.h"
 #include "vm_profiler/outside/system/proc.h"
-#include "vm_profiler/target/linux_process.h"
+#include "vm_profiler/target/process_linux.h"
 
 namespace vmp::internal {
 namespace {

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "codemap/result.h"
-#include "vm_profiler/os/threads.h"
+#include "vm_profiler/os/thread_clocks_linux.h"
 
 namespace vmp::internal {
 

@@ -6,7 +6,8 @@
 
 #include "vm_profiler/base/locks.h"
 #include "vm_profiler/base/own_work.h"
-#include "vm_profiler/os/signals.h"
+#include "vm_profiler/os/signals_linux.h"
+#include "vm_profiler/sources/interrupt_options.h"
 #include "vm_profiler/sources/signal/interrupted_thread.h"
 #include "vm_profiler/sources/signal/thread_mailboxes.h"
 
@@ -98,7 +99,7 @@ struct SignalOwners {
     }
   }
 
-  static void OnThreadExit() {
+  static void OnThreadExit(void* /*owners*/) {
     const std::lock_guard lock(Get().mutex);
     Get().RemoveFromThisThread([](const Registration&) { return true; });
   }
@@ -168,7 +169,7 @@ Status ThreadInterrupter::RegisterThisThread(InterruptListener& listener) {
       nullptr) {
     return Error{ErrorCode::kWrongState, "this thread is already registered"};
   }
-  if (Status watched = shared.exit_hook.SetForThisThread(); !watched.ok()) return watched;
+  if (Status watched = shared.exit_hook.SetForThisThread(&shared); !watched.ok()) return watched;
   if (Status provided = internal::ProvideSignalStack(); !provided.ok()) return provided;
 
   auto* registration = new Registration(*state_, listener);
@@ -198,12 +199,7 @@ Status ThreadInterrupter::SetEnabled(ThreadId thread, bool enabled) {
 }
 
 Result<Clock> ThreadInterrupter::Start(const InterruptOptions& options) {
-  if (options.hz < kMinHz || options.hz > kMaxHz) {
-    return InvalidArgument("the rate must be from " + std::to_string(kMinHz) + " to " +
-                           std::to_string(kMaxHz) + " Hz, not " + std::to_string(options.hz));
-  }
-  if (options.clock == Clock::kNone) return InvalidArgument("an interrupter needs a clock");
-  if (options.clock > Clock::kWall) return InvalidArgument("the clock is unknown");
+  if (Status valid = internal::CheckInterruptOptions(options); !valid.ok()) return valid.error();
   InterruptOptions chosen = options;
   if (chosen.signal == 0) chosen.signal = internal::kDefaultSignal;
 
@@ -232,22 +228,6 @@ void ThreadInterrupter::Stop() {
   state_->running = false;
   std::ranges::replace(state_->shared.running_by_signal, state_.get(), nullptr);
   state_->shared.UpdateAll(*state_);
-}
-
-std::string_view ToString(Clock clock) {
-  switch (clock) {
-    case Clock::kCpu:
-      return "CPU clock";
-    case Clock::kCpuTimer:
-      return "CPU timer";
-    case Clock::kTaskClock:
-      return "task clock";
-    case Clock::kWall:
-      return "wall clock";
-    case Clock::kNone:
-      return "no clock";
-  }
-  return "unknown clock";
 }
 
 }  // namespace vmp

@@ -2,7 +2,7 @@
 
 #include "codemap/address.h"
 #include "vm_profiler/os/mapping.h"
-#include "vm_profiler/os/raw_syscall.h"
+#include "vm_profiler/os/raw_syscall_linux.h"
 #include "vm_profiler/sources/signal/interrupt_source.h"
 
 namespace vmp::internal {

@@ -1,5 +1,6 @@
 #include "vm_profiler/sources/signal/unregistered_thread.h"
 
+#include "vm_profiler/os/signals_linux.h"
 #include "vm_profiler/os/thread_stacks.h"
 
 namespace vmp::internal {
@@ -30,13 +31,16 @@ void UnregisteredThread::OnSignal(int signal, const siginfo_t& info, const void*
 }
 
 void UnregisteredThread::Update(double first_period_share) {
-  const bool is_wall_clock = setup_.interrupts.clock == Clock::kWall;
+  const InterruptOptions interrupts{
+      setup_.clock, setup_.options.hz,
+      setup_.options.signal != 0 ? setup_.options.signal : kDefaultSignal};
+  const bool is_wall_clock = interrupts.clock == Clock::kWall;
   // If the system refuses a timer, the next update tries again.
   if (stage_ == Stage::kUnknown && first_timer_ == nullptr) {
     // The timer repeats, since a signal that was blocked may have been taken by sigwait.
     auto timer = MakeTimer(
         is_wall_clock ? Clock::kWall : Clock::kCpuTimer,
-        {thread_, setup_.interrupts.signal, std::chrono::microseconds(1), std::chrono::seconds(1)});
+        {thread_, interrupts.signal, std::chrono::microseconds(1), std::chrono::seconds(1)});
     if (!timer.ok()) return;
     first_timer_ = std::move(timer).value();
     first_timer_->Start();
@@ -55,7 +59,7 @@ void UnregisteredThread::Update(double first_period_share) {
       !is_wall_clock && missed.count() > 0)
     listener_->OnUnseenTime(InterruptListener::Unseen::kUnsampled, missed);
   stage_ = Stage::kSampled;
-  interrupted_->Arm(setup_.interrupts, /*may_fall_back=*/setup_.options.clock == Clock::kCpu,
+  interrupted_->Arm(interrupts, /*may_fall_back=*/setup_.options.clock == Clock::kCpu,
                     first_period_share);
 }
 

@@ -4,18 +4,11 @@
 #include <memory>
 
 #include "vm_profiler/sources/signal/interrupted_thread.h"
-#include "vm_profiler/sources/signal/thread_listener.h"
 #include "vm_profiler/sources/signal/thread_mailboxes.h"
+#include "vm_profiler/sources/thread_listener.h"
+#include "vm_profiler/sources/unregistered_threads.h"
 
 namespace vmp::internal {
-
-// What a profile that samples all threads is running with.
-struct SamplingSetup {
-  Discovery& discovery;
-  SampleSink& sink;
-  ProfilerOptions options;
-  InterruptOptions interrupts;  // As for InterruptedThread::Arm.
-};
 
 // Samples a thread that has not registered. Only the thread itself can say where its stack and its
 // records are. So it first gets a slow timer, whose signal makes it introduce itself, and the next
@@ -23,7 +16,7 @@ struct SamplingSetup {
 //
 // Invariant: the handler writes `introduction_` once and then sets `stage_` to kIntroduced. Update
 // reads it after that, and sets kSampled once `interrupted_` is there for the handler to use. The
-// methods need the signal source's mutex.
+// methods need the source's mutex.
 class UnregisteredThread final : SignalRecipient {
  public:
   // `is_new` says that all of the thread's CPU time so far belongs to the profile.

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <csignal>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -39,9 +38,9 @@ class SingleStepper {
   SingleStepper& operator=(const SingleStepper&) = delete;
   ~SingleStepper();
 
-  // Why stepping must stop before the system call that a thread is about to make. Empty if it need
+  // Why stepping must stop before the instruction that a thread is about to run. Empty if it need
   // not. Async-signal-safe.
-  static std::string_view WhySystemCallIsUnsafe(const Registers& registers);
+  static std::string_view WhyStepIsUnsafe(const Registers& registers, bool is_system_call);
 
  private:
   SingleStepper() = default;

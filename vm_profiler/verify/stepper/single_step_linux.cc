@@ -5,9 +5,9 @@
 
 #include <atomic>
 
-#include "vm_profiler/os/signals.h"
+#include "vm_profiler/os/signals_linux.h"
 #include "vm_profiler/verify/stepper/single_step.h"
-#include "vm_profiler/verify/stepper/step_traps.h"
+#include "vm_profiler/verify/stepper/step_traps_linux.h"
 
 namespace vmp::internal {
 namespace {
@@ -107,7 +107,8 @@ SingleStepper::~SingleStepper() {
   active_listener = nullptr;
 }
 
-std::string_view SingleStepper::WhySystemCallIsUnsafe(const Registers& registers) {
+std::string_view SingleStepper::WhyStepIsUnsafe(const Registers& registers, bool is_system_call) {
+  if (!is_system_call) return {};
   const SystemCall call = PendingSystemCall(registers);
   if (call.forks || call.number == SYS_clone || call.number == SYS_clone3 ||
       call.number == SYS_execve || call.number == SYS_execveat)

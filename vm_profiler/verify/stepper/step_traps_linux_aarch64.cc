@@ -9,7 +9,7 @@
 
 #include "vm_profiler/verify/stepper/emulate_aarch64.h"
 #include "vm_profiler/verify/stepper/single_step.h"
-#include "vm_profiler/verify/stepper/step_traps.h"
+#include "vm_profiler/verify/stepper/step_traps_linux.h"
 
 // The handler starts stepping when it sees the breakpoint in the first function. It ends stepping
 // at the `ret` of the second, and changes that function's result to true.

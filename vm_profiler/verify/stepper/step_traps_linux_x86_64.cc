@@ -2,7 +2,7 @@
 #include <ucontext.h>
 
 #include "vm_profiler/verify/stepper/single_step.h"
-#include "vm_profiler/verify/stepper/step_traps.h"
+#include "vm_profiler/verify/stepper/step_traps_linux.h"
 
 // With the trap flag set, the CPU raises SIGTRAP after each instruction. The first trap comes after
 // the instruction that follows the popf which sets the flag. The last comes after the popf which

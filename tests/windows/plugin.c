@@ -1,0 +1,6 @@
+/* WORK is the function's name, and WORDS the size of its frame. */
+__declspec(dllexport) long WORK(long turns) {
+  volatile long words[WORDS] = {0};
+  for (long i = 0; i < turns; ++i) words[0] += i;
+  return words[0];
+}
