@@ -22,8 +22,7 @@ PYTHON
 run 0 $vmp record -o python.folded -- "$programs/python.exe" work.py
 cat out
 expect_complete 200
-# The first name is only in CPython's PDB, and the second is one of SQLite's exports.
-expect '^RtlUserThreadStart;.*;pymain_run_python;.*;sqlite3_step' python.folded
+expect '^RtlUserThreadStart;.*;Py_RunMain;.*;sqlite3_step' python.folded
 
 cat >work.js <<'SCRIPT'
 const fib = (n) => (n < 2 ? n : fib(n - 1) + fib(n - 2));

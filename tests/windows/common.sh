@@ -3,6 +3,7 @@
 set -euo pipefail
 
 root=$PWD
+unset XML_OUTPUT_FILE # A GoogleTest program would take it for a Windows path.
 cd "$TEST_TMPDIR"
 
 fail() {
@@ -14,8 +15,8 @@ fail() {
 # Expects that status within two minutes, and leaves both streams in the file "out".
 run() {
   local status=0
-  timeout 120 wine "${@:2}" </dev/null >raw 2>&1 || status=$?
-  tr -d '\r' <raw >out
+  # Pipes, because under Wine CPython cannot start with files for its streams.
+  : | timeout 120 wine "${@:2}" 2>&1 | tr -d '\r' >out || status=$?
   [[ $status -eq $1 ]] || fail "${*:2} gave status $status, and not $1: $(cat out)"
 }
 

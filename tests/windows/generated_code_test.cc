@@ -7,7 +7,6 @@
 #include "codemap/asmjit/rule_assembler.h"
 #include "codemap/infer/infer.h"
 #include "tests/windows/support.h"
-#include "vm_profiler/export.h"
 #include "vm_profiler/interop.h"
 #include "vm_profiler/verifier.h"
 
@@ -199,29 +198,25 @@ class OtherJit : public testing::Test {
     base_ = InstallCode(bytes).value();
   }
 
-  // The share of the samples beneath the code that were left by a compiler's rule, up to the root.
+  // The share of the complete samples beneath the code that left it by a compiler's rule. Others
+  // are marked, as when the collector is too slow to leave room for a copy of the stack.
   double ShareWalkedByTable() const {
     const Profile profile =
         ProfileOf({}, [this] { Address(base_).As<void(Callback)>()([] { SpinA(150); }); });
-    for (auto& s : profile.threads.at(0).samples) {
-      std::string t;
-      for (auto f : profile.FramesOf(s.stack))
-        t += profile[profile[f].function].name.substr(0, 14) + ":" +
-             std::to_string((int)profile[f].provenance) + ";";
-      std::cout << (int)s.quality << t.substr(t.size() > 200 ? t.size() - 200 : 0) << "\n";
-    }
     double by_table = 0;
     for (const Profile::Sample& sample : profile.threads.at(0).samples) {
       for (const FrameIndex frame : profile.FramesOf(sample.stack)) {
-        if (profile[frame].tier == Tier::kJit &&
-            profile[frame].provenance == Provenance::kCompiler &&
+        // It is [unknown] in a sample that came before the profiler had read the DLLs' rules.
+        const bool is_generated =
+            profile[profile[frame].function].kind != Profile::Function::Kind::kNative;
+        if (is_generated && profile[frame].provenance == Provenance::kCompiler &&
             sample.quality == Profile::Sample::Quality::kComplete)
           ++by_table;
       }
     }
     const Tally beneath = TallyOf(profile, {";SpinA;"});
-    EXPECT_GT(beneath.samples, 10);
-    return by_table / static_cast<double>(beneath.samples);
+    EXPECT_GT(beneath.complete, 10);
+    return by_table / static_cast<double>(beneath.complete);
   }
 
   DWORD64 base_ = 0;

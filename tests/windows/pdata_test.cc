@@ -105,13 +105,23 @@ class LoadedDll {
     std::vector<Instruction> all;
     for (uint32_t offset = 0; offset < bytes.size(); offset = all.back().end()) {
       const auto in = machine::Decode(bytes, base_ + Raw(function.begin), offset);
-      if (!in || in->is_implausible) break;
+      if (!in || in->is_implausible || IsJumpTable(function.begin + offset)) break;
       all.push_back(*in);
     }
     return all;
   }
 
  private:
+  // MSVC puts a switch's table after the function's code, as aligned addresses within the image.
+  bool IsJumpTable(Rva at) const {
+    constexpr int64_t kNear = 32 << 10;
+    const auto is_near = [at](int64_t word) {
+      return word > kNear && std::abs(word - Raw(at)) < kNear;
+    };
+    return Raw(at) % 4 == 0 &&
+           std::ranges::all_of(std::span((base_ + Raw(at)).As<const uint32_t>(), 2), is_near);
+  }
+
   const Address base_;
   const internal::PeHeaders headers_;
   const PeCode code_;
@@ -132,11 +142,13 @@ int64_t FramePointerAbove(const pdata::BuiltFrame& frame) {
          frame.rule.cfa.offset;
 }
 
-// Whether the code from an instruction on is pops and then a jump.
-bool LeadsToJump(std::span<const Instruction> rest) {
+// Whether the code from an instruction on is pops and then `last`, and the rule frees just those.
+bool IsRightForPopsAnd(Instruction::Op last, std::span<const Instruction> rest,
+                       const UnwindRule& rule) {
   const auto next = std::ranges::find_if(
       rest, [](const Instruction& in) { return in.op != Instruction::Op::kPop; });
-  return next != rest.end() && next->op == Instruction::Op::kJump;
+  return next != rest.end() && next->op == last && rule.cfa.base == cpu::kStackPointer &&
+         rule.cfa.offset == (next - rest.begin() + 1) * kWordSize;
 }
 
 void Compare(const LoadedDll& dll, RuntimeFunction function, Unwinders& unwinders,
@@ -171,13 +183,17 @@ void Compare(const LoadedDll& dll, RuntimeFunction function, Unwinders& unwinder
     if (in.Writes(cpu::kStackPointer) && *rule == frame->rule &&
         (rule->signal_frame || ours.compare(0, links, systems, 0, links) == 0))
       continue;
-    tallies.Count(LeadsToJump(std::span(all).subspan(i)) ? "before jumps" : "wrong",
+    const std::span rest = std::span(all).subspan(i);
+    const bool is_missed = IsRightForPopsAnd(Instruction::Op::kJump, rest, *rule) ||
+                           IsRightForPopsAnd(Instruction::Op::kReturn, rest, *rule);
+    tallies.Count(is_missed ? "in epilogues that Wine misses" : "wrong",
                   [&] { return where() + ": " + ours + ", not " + systems; });
   }
 }
 
-// Wine's unwinder does not know the epilogue of a tail call. The next test checks those.
-TEST(Pdata, AgreesWithTheSystemAtEveryInstructionThatIsNotInATailCall) {
+// Wine's unwinder sees no epilogue in a tail call, or in an early return that MSVC has put within
+// the prologue. There the rule is checked against the instructions that are left.
+TEST(Pdata, AgreesWithTheSystemAtEveryInstructionButInEpiloguesThatItMisses) {
   Unwinders unwinders;
   for (const std::string& name : Dlls()) {
     const LoadedDll dll(name);
@@ -199,6 +215,8 @@ TEST(Pdata, InferenceAgreesAt99Point9PercentOfInstructions) {
     size_t instructions = 0;
     size_t unsure = 0;
     for (const RuntimeFunction function : dll.functions()) {
+      // A chained entry is only a piece of a function, and inference needs the whole.
+      if (dll.code().EntryOf(function.begin) != function.begin) continue;
       const UnwindTable table = pdata::ImportFunction(dll.code(), function);
       const auto checked = InferRules(dll.code().View(function.begin, function.size()),
                                       dll.base() + Raw(function.begin), {.supplied = table});

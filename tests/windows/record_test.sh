@@ -43,7 +43,8 @@ expect "$script_stack" attached.folded
 # A frame chain, and coroutines, are read from outside too.
 run 0 $vmp record -o chain.folded -- $vm --tier chain $examples/mixed_stack.vm
 expect ';main;.*;sort_round \[interpreted\];.*;qsort_s;.*;digit_sum \[interpreted\]' chain.folded
-run 0 $vmp record -o coroutines.folded -- $vm $examples/coroutines.vm
+echo 'fn spin(n) { while n > 0 { n = n - 1; } } resume(coroutine(spin), 1_000_000_000);' >coroutine.vm
+run 0 $vmp record -o coroutines.folded -- $vm coroutine.vm
 expect '^RtlUserThreadStart;.*;start coroutine \[stub\];' coroutines.folded
 
 # The verifier passes the VM's rules, and catches a corrupted one.
@@ -53,10 +54,10 @@ run 1 $vm --verify --max-steps 20000 --tier jit --rules corrupt $examples/tail_c
 expect '^ +source +VM'
 
 # DLLs that take each other's place, a fiber, and a sleep by either clock.
-run 0 $vmp record -o work.folded -- host.exe work WorkA WorkB fiber sleep
+run 0 $vmp record -o work.folded -- host.exe work Work{A,B,A,B,A,B} fiber fiber sleep
 expect ';main;.*;WorkA ' work.folded
 expect ';main;.*;WorkB ' work.folded
-expect '^[^[].*;SpinB ' work.folded
+expect '^[^[].*::SpinB\(' work.folded
 expect_no 'NtDelayExecution|;main;.*SpinB' work.folded
 run 0 $vmp record --clock wall -o wall.folded -- host.exe work sleep
 expect ';main;.*;NtDelayExecution ' wall.folded

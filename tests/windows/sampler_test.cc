@@ -7,6 +7,7 @@
 
 #include "tests/support/command.h"
 #include "tests/windows/support.h"
+#include "vm_profiler/export.h"
 #include "vm_profiler/sources/running_time.h"
 
 namespace vmp::test {
@@ -120,7 +121,7 @@ TEST(Sampler, ADeclaredFiberLeadsOnToItsResumer) {
 TEST(Sampler, ThreadsMayExitAtAnyMomentRegisteredOrNot) {
   const Profile profile =
       ProfileOf({.clock = Clock::kWall, .hz = 10'000, .sample_all_threads = true}, [&] {
-        for (int i = 0; i < 300; ++i) {
+        for (int i = 0; i < 900; ++i) {
           const auto body = [](void* registers) -> DWORD {
             if (registers != nullptr) RegisterThisThread("brief").OrAbort();
             Sleep(1);
@@ -131,7 +132,7 @@ TEST(Sampler, ThreadsMayExitAtAnyMomentRegisteredOrNot) {
           WaitForSingleObject(thread.get(), INFINITE);
         }
       });
-  EXPECT_EQ(std::ranges::count(profile.threads, "brief", &Profile::Thread::name), 150);
+  EXPECT_EQ(std::ranges::count(profile.threads, "brief", &Profile::Thread::name), 450);
   EXPECT_GT(TallyOf(profile, {";BaseThreadInitThunk;", ";Sleep"}).complete, 50);
 }
 
@@ -157,7 +158,10 @@ HMODULE RunPlugin(const std::filesystem::path& path, const char* function, int64
   HMODULE plugin = LoadLibraryW(path.c_str());
   auto* work =
       reinterpret_cast<long (*)(long)>(reinterpret_cast<void*>(GetProcAddress(plugin, function)));
-  RepeatFor(milliseconds, [work] { work(kTurnsBetweenReadings / 4); });
+  // On a busy machine, Wine gets to stop a thread mostly as that reads its clock. So it does so
+  // rarely.
+  const long turns = milliseconds > 1 ? 50'000'000 : 100'000;
+  RepeatFor(milliseconds, [work, turns] { work(turns); });
   FreeLibrary(plugin);
   return plugin;
 }
@@ -171,7 +175,7 @@ HMODULE RunPlugin(const std::filesystem::path& path, const char* function, int64
 
 TEST(Sampler, DllsThatTakeEachOthersPlaceNeverGetEachOthersNames) {
   const Profile profile = ProfileOf({}, [] {
-    for (int i = 0; i < 3; ++i) ASSERT_EQ(UseA(150), UseB(150));
+    for (int i = 0; i < 3; ++i) ASSERT_EQ(UseA(400), UseB(400));
     for (int i = 0; i < 40; ++i) ASSERT_EQ(UseA(1), UseB(1));
   });
   EXPECT_GT(TallyOf(profile, {";main;", "UseA", ";WorkA;"}).complete, 30);
@@ -185,10 +189,10 @@ TEST(Sampler, ADllMayBeReplacedOnceItIsUnloadedAndTheProfileSaysSo) {
   const std::filesystem::path path = NewDirectory() / u8"pl\u00fcgin \u6f22.dll";
   std::filesystem::copy_file("tests/windows/plugin_a.dll", path);
   const Profile profile = ProfileOf({}, [&] {
-    RunPlugin(path, "WorkA", 200);
+    RunPlugin(path, "WorkA", 1000);  // The collector has to see it while it is loaded.
     ASSERT_TRUE(CopyFileW(L"tests/windows/plugin_b.dll", path.c_str(), FALSE));
   });
-  EXPECT_GT(TallyOf(profile, {";main;", ";WorkA;"}).complete, 10);
+  EXPECT_GT(TallyOf(profile, {";main;", ";WorkA;"}).complete, 10) << Summarize(profile);
   EXPECT_THAT(profile.warnings,
               testing::Contains(HasSubstr("pl\u00fcgin \u6f22.dll, because its file is gone")));
 }

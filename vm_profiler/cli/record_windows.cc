@@ -96,6 +96,8 @@ int Record(RecordOptions options) {
   const Result<internal::PreciseTimer> timer = internal::PreciseTimer::Create();
   if (!timer.ok()) return Fail(timer.error().message);
 
+  // Without a handler, Ctrl-C would end `vmp` while the new program is still suspended.
+  SetConsoleCtrlHandler(OnConsoleEvent, TRUE);
   std::optional<SuspendedProgram> launched;
   if (options.process == 0) {
     Result<SuspendedProgram> created = SuspendedProgram::Create(options.command);
@@ -111,7 +113,6 @@ int Record(RecordOptions options) {
   if (const Status chosen = ChooseOutputs(first.value()->ProgramName(), options); !chosen.ok())
     return Fail(chosen.error().message);
 
-  SetConsoleCtrlHandler(OnConsoleEvent, TRUE);
   RecordToEnd(options, std::move(first).value(), timer.value(), launched ? &*launched : nullptr);
   return launched && !is_window_closing ? launched->Wait() : 0;
 }

@@ -1,10 +1,12 @@
 #include "vm_profiler/context.h"
 #include "vm_profiler/os/system_windows.h"
 
-// For codemap/cpu/this_frame_msvc.h. It leaves the stack alone, and so needs no unwind data.
+// For codemap/cpu/this_frame_msvc.h. It leaves the stack alone, and so needs no unwind data. The
+// .def marks it as a function, or the import library would take it for a variable.
 asm(R"(
   .text
   .globl vmp_internal_read_frame_registers
+  .def vmp_internal_read_frame_registers; .scl 2; .type 32; .endef
 vmp_internal_read_frame_registers:
   mov (%rsp), %rax
   mov %rax, (%rcx)

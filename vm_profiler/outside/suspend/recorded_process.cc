@@ -27,6 +27,12 @@ void RecordedProcess::Survey(bool is_new) {
   for (const ThreadId id : process_->ListThreads()) {
     const auto [entry, is_added] = threads_.try_emplace(id, *this, id);
     Thread& thread = entry->second;
+    // Since it was listed, it may have ended, and another process's thread may have got its id.
+    if (is_added && !thread.watched.was_refused() &&
+        ProcessId{GetProcessIdOfThread(thread.watched.handle())} != process_->id()) {
+      threads_.erase(entry);
+      continue;
+    }
     // A thread may name itself at any time.
     if (std::string name = DescriptionOf(thread.watched.handle()); !name.empty())
       thread.name = std::move(name);

@@ -42,13 +42,15 @@ struct OwnThreads::Shared {
   // The mutex's own thread-locals are made before any thread is suspended.
   std::optional<nanoseconds> RunRounds() {
     const std::lock_guard lock(mutex);
+    const nanoseconds began = MonotonicTime();
     std::optional<nanoseconds> next;
     for (OwnThreads* group : groups) {
       if (!group->clock_) continue;
       group->RunRoundIfDue();
       next = std::min(next.value_or(nanoseconds::max()), group->rounds_.next_at());
     }
-    return next;
+    // One group's round could fill the other's rest, and nobody else would ever get the mutex.
+    return next ? std::optional(std::max(*next, Rounds::EndOfRest(began))) : std::nullopt;
   }
 
   const SystemCalls system_calls;

@@ -17,10 +17,14 @@ class Rounds {
   nanoseconds next_at() const { return next_at_; }
 
   // A round that takes long is followed by as long a rest, so the rate drops and the weights grow.
-  void EndRound(nanoseconds began) {
+  static nanoseconds EndOfRest(nanoseconds round_began) {
     const nanoseconds now = MonotonicTime();
+    return now + std::min(now - round_began, kLongestRest);
+  }
+
+  void EndRound(nanoseconds began) {
     const nanoseconds scheduled = std::max(next_at_, began - period_ / 2) + Gap();
-    next_at_ = std::max(scheduled, now + std::min(now - began, kLongestRest));
+    next_at_ = std::max(scheduled, EndOfRest(began));
   }
 
  private:

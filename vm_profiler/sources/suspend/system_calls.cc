@@ -23,6 +23,9 @@ Activity SystemCalls::ActivityAt(Address pc, const MemoryReader& process) const 
   constexpr size_t kHalf = 16;
   const Address stub = pc - pc.value() % kHalf - kHalf;
   if (std::ranges::count(waits_, stub) > 0) return Activity::kWaiting;
+  // Only the page that the thread is running in is sure to stay mapped.
+  constexpr size_t kPageSize = 4096;
+  if (pc.value() % kPageSize < kHalf) return Activity::kUserCode;
   return ReadValue<Start>(process, stub) == kStartOfStub ? Activity::kSystemCall
                                                          : Activity::kUserCode;
 }

@@ -59,6 +59,12 @@ void WatchedThread::Look(const MemoryReader& process, const SystemCalls& system_
 
   const DWORD earlier_suspensions = SuspendThread(handle());
   if (earlier_suspensions == MAXDWORD) return;
+  // The listener of another process's thread may throw.
+  const auto resume = [this](HANDLE thread) {
+    ResumeThread(thread);
+    resumed_at_ = MonotonicTime();
+  };
+  const std::unique_ptr<void, decltype(resume)> suspended(handle(), resume);
   // SuspendThread only asks. Reading the context waits until the thread has stopped.
   CONTEXT saved{.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
   if (GetThreadContext(handle(), &saved) != 0) {
@@ -75,8 +81,6 @@ void WatchedThread::Look(const MemoryReader& process, const SystemCalls& system_
       ChargeCpuTime(context, system_calls.ActivityAt(context.registers.pc(), process), times, now);
     }
   }
-  ResumeThread(handle());
-  resumed_at_ = MonotonicTime();
 }
 
 void WatchedThread::ChargeCpuTime(const Context& context, Activity activity, ThreadTimes times,

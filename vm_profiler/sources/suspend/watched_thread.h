@@ -15,7 +15,8 @@ class WatchedThread {
   WatchedThread(ThreadId id, InterruptListener& listener);
 
   ThreadId id() const { return id_; }
-  HANDLE handle() const { return handle_.get(); }  // Null if the system has refused it.
+  HANDLE handle() const { return handle_.get(); }  // Null if it was refused, or had exited.
+  bool was_refused() const { return failure_.has_value(); }
   Address teb() const { return teb_; }
   bool is_armed() const { return is_armed_; }
 
