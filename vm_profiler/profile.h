@@ -25,6 +25,7 @@ enum class FrameIndex : uint32_t {};
 enum class StackIndex : uint32_t { kNone = UINT32_MAX };
 enum class LabelSetIndex : uint32_t { kEmpty = 0 };
 enum class TypeIndex : uint32_t { kNone = UINT32_MAX };
+enum class CodeIndex : uint32_t { kNone = UINT32_MAX };
 // Unique within a process, across snapshots and profiles.
 enum class AllocationId : uint64_t {};
 
@@ -38,6 +39,18 @@ struct Profile {
     std::string path;
     std::vector<uint8_t> build_id;
     std::shared_ptr<const internal::Image> file;  // Kept until its code has been named.
+    // Where its code was in the first process that had it. Empty if that is not known.
+    AddressRange mapping;
+    uint64_t file_offset = 0;  // Of the start of the mapping. It is found as the code is named.
+    Address bias;              // What was added to the addresses in its file.
+  };
+
+  // A copy of the machine code that some samples were in. See ProfilerOptions::keep_code.
+  struct Code {
+    Address start;
+    std::vector<uint8_t> bytes;
+
+    auto operator<=>(const Code&) const = default;
   };
 
   struct Function {
@@ -69,6 +82,9 @@ struct Profile {
     uint64_t address = 0;          // In the module's file. A caller's is in its call. 0 if unknown.
     // Of the rule by which the walk left it. kNone for an inlined frame, which needs no rule.
     Provenance provenance = Provenance::kNone;
+    // Its instruction, if it was a sample's leaf and the code was kept.
+    CodeIndex code = CodeIndex::kNone;
+    CodeOffset code_offset{};
 
     auto operator<=>(const Frame&) const = default;
   };
@@ -102,6 +118,7 @@ struct Profile {
     WalkEnd end = WalkEnd::kRoot;
     LabelSetIndex labels = LabelSetIndex::kEmpty;
     std::chrono::nanoseconds cpu_time{};  // How much of the weight the thread spent running.
+    int64_t count = 1;                    // How many samples it stands for. See `is_aggregated`.
   };
 
   struct Marker {
@@ -185,6 +202,7 @@ struct Profile {
   const Stack& operator[](StackIndex index) const { return stacks[Raw(index)]; }
   const LabelSet& operator[](LabelSetIndex index) const { return label_sets[Raw(index)]; }
   const std::string& operator[](TypeIndex index) const { return types[Raw(index)]; }
+  const Code& operator[](CodeIndex index) const { return code[Raw(index)]; }
   // Root first.
   std::vector<FrameIndex> FramesOf(StackIndex stack) const;
 
@@ -211,6 +229,15 @@ struct Profile {
   std::vector<Free> earlier_frees;  // Of blocks that are in an earlier snapshot, and not this one.
   // A sentence for each thing that could not be recorded or named. The summary shows them.
   std::set<std::string> warnings;
+
+  bool keeps_code = false;
+  std::vector<Code> code;
+  bool merges_tiers = false;  // See View::merge_tiers.
+  // It was read from a file that has only each stack's total. So its samples have no times, and it
+  // does not say how far to trust them.
+  bool is_aggregated = false;
+  // Empty unless that file's weights are not time. Each `interval` is then one of these.
+  std::string counted_unit;
 };
 
 // The samples, allocations and markers that were taken under one value of a label, and all

@@ -46,6 +46,9 @@ struct ProfilerOptions {
   // Whether to sample the threads that have not registered too. Each is found within some tens of
   // milliseconds. docs/sampling.md says what they must put up with.
   bool sample_all_threads = false;
+  // Whether to copy the machine code that samples are in, so that its hot instructions can be
+  // shown.
+  bool keep_code = false;
 };
 
 // Only one profile can run at a time. In the child of a fork, no profile is running.

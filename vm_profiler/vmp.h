@@ -394,6 +394,7 @@ typedef struct {
   int read_jit_listings;
   uint64_t reserved; /* Must be zero. The example of 0.1.0 sets it, and expects a refusal. */
   int sample_all_threads;
+  int keep_code;
 } vmp_options;
 
 typedef struct vmp_profile vmp_profile;
@@ -434,6 +435,20 @@ typedef enum { VMP_TIME, VMP_ALLOCATED_BYTES, VMP_LIVE_BYTES } vmp_metric;
 vmp_status vmp_set_metric(vmp_profile* profile, vmp_metric metric);
 vmp_status vmp_cut_to_label(const vmp_profile* profile, const char* key, const char* value,
                             vmp_profile** cut);
+
+/* As View in vm_profiler/view.h. A null or empty text, and a time of zero, select everything. For
+ * labels, use vmp_cut_to_label. */
+typedef struct {
+  size_t size;
+  int script_only;
+  int merge_tiers;
+  const char* function;
+  const char* thread;
+  int64_t from_ns;
+  int64_t to_ns;
+} vmp_view;
+
+vmp_status vmp_apply_view(const vmp_profile* profile, const vmp_view* view, vmp_profile** viewed);
 vmp_status vmp_name_native_code(const vmp_profile* profile, vmp_profile** named);
 vmp_status vmp_check_profile_path(const char* path);
 vmp_status vmp_save_profile(const vmp_profile* profile, const char* path);

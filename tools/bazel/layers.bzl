@@ -28,6 +28,7 @@ LAYERS = [
     "vm_profiler/discover",
     "vm_profiler/profile",
     "vm_profiler/export",
+    "vm_profiler/report",
     "vm_profiler/sources",
     "vm_profiler/sources/signal",
     "vm_profiler/sources/suspend",

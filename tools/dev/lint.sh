@@ -34,8 +34,8 @@ lint_javascript() {
   (
     cd "$work" &&
       node_modules/.bin/eslint --config tools/node/eslint.config.mjs . &&
-      node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --skipLibCheck \
-        vm_profiler/export/*.js vm_profiler/adapters/*/*.cjs
+      node_modules/.bin/tsc --noEmit --allowJs --checkJs --strict --target es2022 --moduleResolution bundler --skipLibCheck \
+        vm_profiler/export/page/*.js vm_profiler/adapters/*/*.cjs
   ) || status=1
   rm -rf "$work"
   return $status
@@ -77,7 +77,7 @@ lint_layers() {
 
 # These folders must work on any process, so they ask a Target and not the system.
 lint_any_process() {
-  ! cxx_files | grep -E '^vm_profiler/(walk|images|discover|profile|export|session)/' |
+  ! cxx_files | grep -E '^vm_profiler/(walk|images|discover|profile|export|report|session)/' |
     xargs grep -nE 'getpid|ThisProcessId|dl_iterate_phdr|getauxval|/proc/self'
 }
 

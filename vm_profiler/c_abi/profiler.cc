@@ -6,6 +6,7 @@
 #include "vm_profiler/export.h"
 #include "vm_profiler/os/interrupts.h"
 #include "vm_profiler/session/this_process.h"
+#include "vm_profiler/view.h"
 
 using namespace vmp;
 using namespace vmp::internal;
@@ -53,7 +54,8 @@ vmp_status vmp_start(const vmp_options* options) {
         .keep_last = nanoseconds(in.keep_last_ns),
         .name_native_code = in.leave_native_code_unnamed == 0,
         .read_jit_listings = in.read_jit_listings != 0,
-        .sample_all_threads = in.sample_all_threads != 0};
+        .sample_all_threads = in.sample_all_threads != 0,
+        .keep_code = in.keep_code != 0};
     if (in.hz != 0) chosen.hz = in.hz;
     if (in.max_depth != 0) chosen.max_depth = in.max_depth;
     if (in.buffer_bytes != 0) chosen.buffer_bytes = in.buffer_bytes;
@@ -120,6 +122,19 @@ vmp_status vmp_cut_to_label(const vmp_profile* profile, const char* key, const c
     return Give(
         Result(CutToLabel(Required(profile, "profile"), RequiredText(key, "key"), OrEmpty(value))),
         cut);
+  });
+}
+
+vmp_status vmp_apply_view(const vmp_profile* profile, const vmp_view* view, vmp_profile** viewed) {
+  return AtBoundary([&] {
+    const vmp_view in = ReadSized(&Required(view, "view"), "view");
+    View chosen{.script_only = in.script_only != 0,
+                .merge_tiers = in.merge_tiers != 0,
+                .function = std::string(OrEmpty(in.function)),
+                .thread = std::string(OrEmpty(in.thread)),
+                .from = nanoseconds(in.from_ns)};
+    if (in.to_ns != 0) chosen.to = nanoseconds(in.to_ns);
+    return Give(ApplyView(Required(profile, "profile"), chosen), viewed);
   });
 }
 

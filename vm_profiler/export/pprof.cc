@@ -4,6 +4,7 @@
 
 #include "vm_profiler/export/formats.h"
 #include "vm_profiler/export/interner.h"
+#include "vm_profiler/export/pprof_fields.h"
 #include "vm_profiler/export/text.h"
 #include "vm_profiler/export/weights.h"
 #include "vm_profiler/images/image.h"
@@ -13,43 +14,7 @@ namespace {
 
 using protozero::pbf_builder;
 using Metric = Profile::Metric;
-using Tag = protozero::pbf_tag_type;
-
-enum class ProfileField : Tag {
-  kSampleType = 1,
-  kSample,
-  kMapping,
-  kLocation,
-  kFunction,
-  kString,
-  kTimeNanos = 9,
-  kDurationNanos,
-  kPeriodType,
-  kPeriod,
-  kDefaultSampleType = 14,
-};
-enum class ValueTypeField : Tag { kType = 1, kUnit };
-enum class SampleField : Tag { kLocationIds = 1, kValues, kLabel };
-enum class LabelField : Tag { kKey = 1, kString };
-enum class MappingField : Tag {
-  kId = 1,
-  kStart,
-  kLimit,
-  kFileOffset,
-  kFile,
-  kBuildId,
-  kHasFunctions,
-  kHasFiles,
-  kHasLines,
-  kHasInlineFrames,
-};
-enum class LocationField : Tag { kId = 1, kMappingId, kAddress, kLine };
-enum class LineField : Tag { kFunctionId = 1, kLine, kColumn };
-enum class FunctionField : Tag { kId = 1, kName, kSystemName, kFile, kStartLine };
-
-// A frame's address is relative to its module's file, so the addresses of different modules can
-// collide. Each module is therefore given a made-up range of this size.
-constexpr uint64_t kMappingSize = uint64_t{1} << 40;
+using namespace pprof;
 
 // pprof's ids start at 1, whereas the profile's indexes start at 0.
 uint64_t IdOf(auto index) { return uint64_t{Raw(index)} + 1; }
@@ -78,6 +43,8 @@ class PprofWriter {
           WriteMapping(static_cast<ModuleIndex>(i));
       }
     }
+    WriteDetails();
+    WriteKeptCode();
     for (const std::string& text : strings_.values()) out_.add_string(ProfileField::kString, text);
     return std::move(bytes_);
   }
@@ -85,7 +52,7 @@ class PprofWriter {
  private:
   uint64_t String(std::string_view text) { return strings_(ValidUtf8(text)); }
 
-  void WriteValueType(ProfileField field, const char* type, const char* unit) {
+  void WriteValueType(ProfileField field, std::string_view type, const char* unit) {
     pbf_builder<ValueTypeField> message(out_, field);
     message.add_uint64(ValueTypeField::kType, String(type));
     message.add_uint64(ValueTypeField::kUnit, String(unit));
@@ -93,10 +60,15 @@ class PprofWriter {
 
   bool has_heap() const { return profile_.allocation_interval != 0; }
   bool has_time() const { return profile_.clock != Clock::kNone || !has_heap(); }
+  bool has_counts() const { return !profile_.counted_unit.empty(); }
+  // Each allocation would take too much room, and without them a stretch of time has no meaning.
+  bool has_each_sample() const { return !profile_.is_aggregated && !has_heap(); }
 
   void WriteSampleTypes() {
     const char* time = profile_.clock == Clock::kWall ? "wall" : "cpu";
-    if (has_time()) {
+    if (has_counts()) {
+      WriteValueType(ProfileField::kSampleType, profile_.counted_unit, "count");
+    } else if (has_time()) {
       WriteValueType(ProfileField::kSampleType, "samples", "count");
       WriteValueType(ProfileField::kSampleType, time, "nanoseconds");
       WriteValueType(ProfileField::kPeriodType, time, "nanoseconds");
@@ -119,17 +91,36 @@ class PprofWriter {
   struct Values {
     std::array<int64_t, 2> time{};
     std::array<int64_t, 4> heap{};  // The allocated pair, then the live pair.
+    std::vector<const Profile::Sample*> each;
   };
 
   void WriteSamples(const Profile::Thread& thread) {
-    std::map<std::pair<StackIndex, LabelSetIndex>, Values> totals;
+    using Quality = Profile::Sample::Quality;
+    std::map<std::tuple<StackIndex, LabelSetIndex, Quality, WalkEnd>, Values> totals;
     for (const Profile::Sample& sample : thread.samples) {
-      auto& [count, weight] = totals[{sample.stack, sample.labels}].time;
-      if (sample.quality != Profile::Sample::Quality::kNoStack) ++count;
+      Values& values = totals[{sample.stack, sample.labels, sample.quality, sample.end}];
+      auto& [count, weight] = values.time;
+      if (sample.quality != Quality::kNoStack) count += sample.count;
       weight += sample.weight;
+      if (has_each_sample()) values.each.push_back(&sample);
     }
     for (const auto& [key, values] : totals)
-      WriteSample(thread, key.first, profile_[key.second], values);
+      WriteSample(thread, std::get<StackIndex>(key), profile_[std::get<LabelSetIndex>(key)],
+                  values);
+  }
+
+  static void WriteEach(std::span<const Profile::Sample* const> samples,
+                        pbf_builder<SampleField>& message) {
+    if (samples.empty()) return;
+    std::vector<int64_t> numbers;
+    std::chrono::nanoseconds last{};
+    for (const Profile::Sample* sample : samples) {
+      const std::chrono::nanoseconds gap = sample->time - std::exchange(last, sample->time);
+      numbers.insert(numbers.end(), {gap.count(), sample->weight, sample->cpu_time.count()});
+    }
+    message.add_packed_int64(SampleField::kEach, numbers.begin(), numbers.end());
+    message.add_uint64(SampleField::kQuality, Raw(samples[0]->quality));
+    message.add_uint64(SampleField::kEnd, Raw(samples[0]->end));
   }
 
   void WriteAllocations(const Profile::Thread& thread) {
@@ -167,9 +158,14 @@ class PprofWriter {
     const std::vector<uint64_t> ids = LocationIds(stack);
     message.add_packed_uint64(SampleField::kLocationIds, ids.begin(), ids.end());
     std::vector<int64_t> row;
-    if (has_time()) std::ranges::copy(values.time, std::back_inserter(row));
+    if (has_counts()) {
+      row.push_back(values.time[1] / profile_.interval.count());
+    } else if (has_time()) {
+      std::ranges::copy(values.time, std::back_inserter(row));
+    }
     if (has_heap()) std::ranges::copy(values.heap, std::back_inserter(row));
     message.add_packed_int64(SampleField::kValues, row.begin(), row.end());
+    WriteEach(values.each, message);
 
     if (thread.process_id != 0) {
       labels.emplace("process", NameOrAnonymous(thread.program));
@@ -215,7 +211,15 @@ class PprofWriter {
     if (const ModuleIndex module = profile_[outermost.function].module;
         module != ModuleIndex::kNone) {
       message.add_uint64(LocationField::kMappingId, IdOf(module));
-      message.add_uint64(LocationField::kAddress, IdOf(module) * kMappingSize + outermost.address);
+      if (outermost.address != 0)
+        message.add_uint64(LocationField::kAddress,
+                           profile_[module].bias.value() + outermost.address);
+    }
+    message.add_uint64(LocationField::kTier, Raw(outermost.tier));
+    message.add_uint64(LocationField::kProvenance, Raw(outermost.provenance));
+    if (const Profile::Frame& innermost = profile_[frames[0]]; innermost.code != CodeIndex::kNone) {
+      message.add_uint64(LocationField::kCode, IdOf(innermost.code));
+      message.add_uint64(LocationField::kCodeOffset, Raw(innermost.code_offset));
     }
     for (const FrameIndex index : frames) {
       pbf_builder<LineField> line(message, LocationField::kLine);
@@ -232,19 +236,61 @@ class PprofWriter {
     message.add_uint64(FunctionField::kName, String(NameOrAnonymous(profile_[index].name)));
     message.add_uint64(FunctionField::kFile, String(profile_[index].file));
     message.add_uint64(FunctionField::kStartLine, profile_[index].line);
+    message.add_uint64(FunctionField::kKind, Raw(profile_[index].kind));
   }
 
   void WriteMapping(ModuleIndex index) {
     pbf_builder<MappingField> message(out_, ProfileField::kMapping);
     message.add_uint64(MappingField::kId, IdOf(index));
-    message.add_uint64(MappingField::kStart, IdOf(index) * kMappingSize);
-    message.add_uint64(MappingField::kLimit, (IdOf(index) + 1) * kMappingSize);
+    // pprof expects what the kernel would list, which begins at a page.
+    constexpr uint64_t kPageSize = 4096;
+    const Profile::Module& module = profile_[index];
+    const uint64_t start = module.mapping.start.value();
+    const uint64_t into_page = std::min(start % kPageSize, module.file_offset);
+    message.add_uint64(MappingField::kStart, start - into_page);
+    message.add_uint64(MappingField::kLimit, start + module.mapping.size);
+    message.add_uint64(MappingField::kFileOffset, module.file_offset - into_page);
     message.add_uint64(MappingField::kFile, String(profile_[index].path));
     message.add_uint64(MappingField::kBuildId, String(HexDigits(profile_[index].build_id)));
     // Mark the mapping as symbolized. Otherwise pprof would open the file and name its code again.
     using enum MappingField;
     for (const MappingField flag : {kHasFunctions, kHasFiles, kHasLines, kHasInlineFrames})
       message.add_bool(flag, true);
+  }
+
+  void WriteDetails() {
+    pbf_builder<DetailsField> message(out_, ProfileField::kDetails);
+    message.add_string(DetailsField::kProgram, profile_.program);
+    message.add_int64(DetailsField::kProcessId, profile_.process_id);
+    message.add_uint64(DetailsField::kClock, Raw(profile_.clock));
+    message.add_string(DetailsField::kCpu, std::string(cpu::kName));
+    message.add_bool(DetailsField::kHasEachSample, has_each_sample());
+    message.add_bool(DetailsField::kKeepsCode, profile_.keeps_code);
+    Profile::Counts counts;
+    std::set<std::string> warnings = profile_.warnings;
+    for (const Profile::Thread& thread : profile_.threads) {
+      counts += thread.counts;
+      if (!thread.failure.empty()) warnings.insert("a thread was not sampled: " + thread.failure);
+    }
+    message.add_uint64(DetailsField::kLostToFullBuffer, counts.lost_to_full_buffer);
+    message.add_uint64(DetailsField::kLostToOverload, counts.lost_to_overload);
+    for (const std::string& warning : warnings) message.add_string(DetailsField::kWarning, warning);
+  }
+
+  // Scripts' texts go along only with their code, since they are for its listings.
+  void WriteKeptCode() {
+    if (profile_.code.empty()) return;
+    for (const auto& [start, bytes] : profile_.code) {
+      pbf_builder<CodeField> message(out_, ProfileField::kCode);
+      message.add_uint64(CodeField::kStart, start.value());
+      message.add_bytes(CodeField::kBytes, reinterpret_cast<const char*>(bytes.data()),
+                        bytes.size());
+    }
+    for (const auto& [file, text] : profile_.script_sources) {
+      pbf_builder<SourceField> message(out_, ProfileField::kSource);
+      message.add_string(SourceField::kFile, ValidUtf8(file));
+      message.add_string(SourceField::kText, *text);
+    }
   }
 
   const Profile& profile_;

@@ -6,46 +6,30 @@
 
 #include "vm_profiler/base/own_work.h"
 #include "vm_profiler/export.h"
+#include "vm_profiler/export/amounts.h"
+#include "vm_profiler/export/formats.h"
+#include "vm_profiler/export/function_costs.h"
 #include "vm_profiler/export/text.h"
 #include "vm_profiler/export/warnings.h"
 #include "vm_profiler/export/weights.h"
-#include "vm_profiler/images/image.h"
 #include "vm_profiler/profile/provenance.h"
 
 namespace vmp {
 namespace {
 
-using internal::OneLineName;
+using internal::AsBytes;
+using internal::Shortened;
 using Kind = Profile::Function::Kind;
 using Metric = Profile::Metric;
 using Quality = Profile::Sample::Quality;
 
 constexpr size_t kRowsShown = 12;
-constexpr size_t kLongestName = 72;
-
-std::string Shortened(std::string_view name) {
-  std::string line = OneLineName(name);
-  if (line.size() <= kLongestName) return line;
-  size_t length = kLongestName - 3;
-  while ((line[length] & 0xc0) == 0x80) --length;  // Not within a character.
-  return line.substr(0, length) + "...";
-}
-
-// Such as "1.5 MiB".
-std::string AsBytes(int64_t bytes) {
-  constexpr std::array kUnits = {" B", " KiB", " MiB", " GiB", " TiB", " PiB"};
-  if (bytes < 1024) return std::to_string(bytes) + kUnits[0];
-  auto amount = static_cast<double>(bytes);
-  size_t unit = 0;
-  for (; amount >= 1024 && unit + 1 < kUnits.size(); ++unit) amount /= 1024;
-  const int64_t tenths = std::llround(amount * 10);
-  return std::to_string(tenths / 10) + '.' + std::to_string(tenths % 10) + kUnits[unit];
-}
 
 class Summary {
  public:
-  explicit Summary(const Profile& profile)
+  Summary(const Profile& profile, size_t function_count)
       : profile_(profile),
+        function_count_(function_count),
         weights_(internal::WeightsByStack(profile, profile.metric)),
         total_(std::reduce(weights_.begin(), weights_.end())) {
     out_.imbue(std::locale::classic());
@@ -68,9 +52,9 @@ class Summary {
       if (by_process_.size() > 1) WriteGroups("process", by_process_);
     }
     out_ << '\n';
-    WriteCompleteness();
+    profile_.is_aggregated ? WriteMarkedStacks() : WriteCompleteness();
     out_ << internal::ProvenanceLine(internal::CountFrames(profile_, walks_by_stack_));
-    WriteLosses();
+    if (!profile_.is_aggregated) WriteLosses();
     out_ << internal::UnnamedFunctionsLine(profile_) << internal::WarningLines(profile_);
     return out_.str();
   }
@@ -78,22 +62,21 @@ class Summary {
  private:
   bool shows_time() const { return profile_.metric == Metric::kTime; }
   std::string Heading(std::string_view part) const {
-    const char* bytes = profile_.metric == Metric::kLiveBytes ? " live" : " allocated";
-    const std::string heading = std::string(part) + (shows_time() ? " time" : bytes);
-    return std::string((shows_time() ? 17 : 19) - heading.size(), ' ') + heading;
+    return internal::WeightHeading(profile_, part);
   }
 
-  void CountWalk(StackIndex stack) {
-    ++walks_;
-    if (stack != StackIndex::kNone) ++walks_by_stack_[Raw(stack)];
+  void CountWalk(StackIndex stack, uint64_t count = 1) {
+    walks_ += count;
+    if (stack != StackIndex::kNone) walks_by_stack_[Raw(stack)] += count;
   }
 
   void CountWalks(const Profile::Thread& thread) {
     if (shows_time()) {
       for (const Profile::Sample& sample : thread.samples) {
-        if (sample.quality != Quality::kNoStack) CountWalk(sample.stack);
+        const auto count = static_cast<uint64_t>(sample.count);
+        if (sample.quality != Quality::kNoStack) CountWalk(sample.stack, count);
         if (sample.quality != Quality::kIncomplete) continue;
-        ++incomplete_[sample.end == WalkEnd::kRoot ? "gap or guess" : ToString(sample.end)];
+        incomplete_[sample.end == WalkEnd::kRoot ? "gap or guess" : ToString(sample.end)] += count;
       }
     }
     for (const Profile::Allocation& block : thread.allocations) {
@@ -106,6 +89,11 @@ class Summary {
   void WriteTimeHeadline() {
     if (profile_.clock == Clock::kNone) {
       out_ << "Time was not sampled.\n";
+      return;
+    }
+    if (!profile_.counted_unit.empty()) {
+      out_ << internal::AsAmount(profile_, total_) << ' ' << Shortened(profile_.counted_unit)
+           << '\n';
       return;
     }
     const size_t threads = profile_.threads.size();
@@ -131,56 +119,38 @@ class Summary {
       const std::vector<int64_t> weights = internal::WeightsByStack(profile_, metric);
       return AsBytes(std::reduce(weights.begin(), weights.end()));
     };
-    out_ << samples << " allocation samples (one per "
-         << AsBytes(static_cast<int64_t>(profile_.allocation_interval))
+    out_ << (profile_.is_aggregated ? "Allocation" : std::to_string(samples) + " allocation")
+         << " samples (one per " << AsBytes(static_cast<int64_t>(profile_.allocation_interval))
          << "): " << total(Metric::kAllocatedBytes) << " allocated, " << total(Metric::kLiveBytes)
          << " live\n";
   }
 
   void WriteHottestFunctions() {
-    struct Row {
-      int64_t self = 0;
-      int64_t total = 0;
-      size_t last_counted_in = SIZE_MAX;  // A recursive function counts once per stack.
-      const Profile::Function* function = nullptr;
-      std::map<uint32_t, int64_t> self_by_line;
-    };
-    std::vector<Row> rows(profile_.functions.size());
-    for (size_t stack = 0; stack < weights_.size(); ++stack) {
-      if (weights_[stack] == 0) continue;
-      const Profile::Frame& charged = FrameToCharge(stack);
-      rows[Raw(charged.function)].self += weights_[stack];
-      rows[Raw(charged.function)].self_by_line[charged.position.line] += weights_[stack];
-      for (const FrameIndex frame : profile_.FramesOf(static_cast<StackIndex>(stack))) {
-        Row& row = rows[Raw(profile_[frame].function)];
-        row.function = &profile_[profile_[frame].function];
-        if (std::exchange(row.last_counted_in, stack) != stack) row.total += weights_[stack];
-      }
-    }
-    std::erase_if(rows, [](const Row& row) { return row.self == 0; });
-    std::ranges::stable_sort(rows, std::greater(), &Row::self);
-    rows.resize(std::min(rows.size(), kRowsShown));
+    const std::vector<internal::FunctionCost> costs =
+        internal::CostsOfFunctions(profile_, weights_);
+    std::vector<size_t> hottest(costs.size());
+    std::iota(hottest.begin(), hottest.end(), 0);
+    std::erase_if(hottest, [&costs](size_t i) { return costs[i].self == 0; });
+    std::ranges::stable_sort(hottest, std::greater(), [&costs](size_t i) { return costs[i].self; });
+    hottest.resize(std::min(hottest.size(), function_count_));
 
     out_ << '\n' << Heading("self") << Heading("total") << "  function\n";
-    for (const Row& row : rows) {
-      WriteWeight(row.self);
-      WriteWeight(row.total);
+    for (const size_t index : hottest) {
+      const internal::FunctionCost& cost = costs[index];
+      const Profile::Function& function = profile_.functions[index];
+      WriteWeight(cost.self);
+      WriteWeight(cost.total);
       // Time spreads over a function, whereas memory comes from a line.
       const uint32_t heaviest =
-          std::ranges::max_element(row.self_by_line, {}, [](const auto& line) {
+          std::ranges::max_element(cost.self_by_line, {}, [](const auto& line) {
             return line.second;
           })->first;
-      const uint32_t line = shows_time() || heaviest == 0 ? row.function->line : heaviest;
-      out_ << "  " << Shortened(row.function->name) << Origin(*row.function, line) << '\n';
+      const uint32_t line = shows_time() || heaviest == 0 ? function.line : heaviest;
+      out_ << "  " << internal::NameAndOrigin(profile_, function, line);
+      if (profile_.merges_tiers && function.kind == Kind::kScript)
+        out_ << "  " << internal::TierShares(cost);
+      out_ << '\n';
     }
-  }
-
-  std::string Origin(const Profile::Function& function, uint32_t line) const {
-    const std::string& path = internal::FileOrModuleOf(profile_, function);
-    if (path.empty()) return "";
-    std::string origin = "  (" + Shortened(internal::FileName(path));
-    if (line != 0) origin.append(":").append(std::to_string(line));
-    return origin + ')';
   }
 
   using Groups = std::map<std::string, int64_t>;
@@ -237,6 +207,16 @@ class Summary {
     out_ << '\n';
   }
 
+  // Another tool may not mark an incomplete stack at all, so the rest are not called complete.
+  void WriteMarkedStacks() {
+    out_ << "The file has only totals, and does not say how many stacks are complete.\n";
+    if (incomplete_.empty() || !shows_time()) return;
+    const char* separator = "Marked incomplete: ";
+    for (const auto& [reason, count] : incomplete_)
+      out_ << std::exchange(separator, ", ") << reason << ": " << count;
+    out_ << '\n';
+  }
+
   void WriteLosses() {
     Profile::Counts sum;
     std::map<std::string, size_t> failures;
@@ -255,30 +235,10 @@ class Summary {
     }
   }
 
-  void WriteWeight(int64_t weight) {
-    if (shows_time()) {
-      out_ << std::setw(7) << (weight + 500'000) / 1'000'000 << " ms";
-    } else {
-      out_ << std::setw(12) << AsBytes(weight);
-    }
-    out_ << std::setw(6) << 100 * static_cast<double>(weight) / static_cast<double>(total_) << '%';
-  }
-
-  // Memory is charged to whoever used a container, rather than to the C++ library's allocator. Time
-  // in the kernel is charged to the function that entered it.
-  const Profile::Frame& FrameToCharge(size_t stack) const {
-    const auto passes_it_on = [this](const Profile::Function& function) {
-      return shows_time() ? function.kind == Kind::kNote && function.name == "[kernel]"
-                          : function.file.find("/include/c++/") != std::string::npos;
-    };
-    Profile::Stack node = profile_.stacks[stack];
-    while (node.caller != StackIndex::kNone &&
-           passes_it_on(profile_[profile_[node.frame].function]))
-      node = profile_[node.caller];
-    return profile_[node.frame];
-  }
+  void WriteWeight(int64_t weight) { out_ << internal::WeightColumn(profile_, weight, total_); }
 
   const Profile& profile_;
+  const size_t function_count_;
   std::vector<int64_t> weights_;
   int64_t total_;
   uint64_t walks_ = 0;
@@ -290,9 +250,13 @@ class Summary {
 
 }  // namespace
 
+std::string internal::ToSummary(const Profile& profile, size_t function_count) {
+  return Summary(profile, function_count).Write();
+}
+
 std::string Summarize(const Profile& profile) {
   const hook_support::ScopedOwnWork own_work;
-  return Summary(profile).Write();
+  return internal::ToSummary(profile, kRowsShown);
 }
 
 }  // namespace vmp

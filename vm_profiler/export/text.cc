@@ -3,9 +3,15 @@
 #include <boost/locale/utf.hpp>
 #include <utility>
 
+#include "vm_profiler/profile/function_names.h"
 #include "vm_profiler/profile/profile_merger.h"
 
 namespace vmp::internal {
+namespace {
+
+constexpr size_t kLongestName = 72;
+
+}  // namespace
 
 std::string ValidUtf8(std::string_view text) {
   namespace utf = boost::locale::utf;
@@ -34,6 +40,30 @@ std::string OneLineName(std::string_view name) {
     if (static_cast<unsigned char>(byte) < ' ' || byte == '\x7f') byte = ' ';
   }
   return line;
+}
+
+std::string Shortened(std::string_view name) {
+  std::string line = OneLineName(name);
+  if (line.size() <= kLongestName) return line;
+  size_t length = kLongestName - 3;
+  while ((line[length] & 0xc0) == 0x80) --length;  // Not within a character.
+  return line.substr(0, length) + "...";
+}
+
+std::string NameAndOrigin(const Profile& profile, const Profile::Function& function,
+                          uint32_t line) {
+  const std::string name =
+      function.name.size() > kLongestName ? ShortName(function) : function.name;
+  std::string_view fitting = name;
+  while (fitting.size() > kLongestName && fitting.find("::") != std::string_view::npos)
+    fitting.remove_prefix(fitting.find("::") + 2);
+  std::string text = Shortened(fitting);
+
+  const std::string& path = FileOrModuleOf(profile, function);
+  if (path.empty()) return text;
+  text.append("  (").append(Shortened(FileName(path)));
+  if (line != 0) text.append(":").append(std::to_string(line));
+  return text + ')';
 }
 
 std::string FrameLabel(const Profile& profile, const Profile::Frame& frame) {

@@ -17,6 +17,14 @@ std::string NameOrAnonymous(std::string_view name);
 // control characters.
 std::string OneLineName(std::string_view name);
 
+// The same, cut to fit a terminal's line.
+std::string Shortened(std::string_view name);
+
+// A function's name for a terminal, and its file and `line`, as in "fib  (app.js:3)". A long C++
+// name loses its parameters and then its outer scopes, so that the function's own name is the last
+// to go.
+std::string NameAndOrigin(const Profile& profile, const Profile::Function& function, uint32_t line);
+
 // Returns the frame's name. An inlined, generated or interpreted frame also gets a suffix, as in
 // "fib [inlined]" or "fib [baseline]".
 std::string FrameLabel(const Profile& profile, const Profile::Frame& frame);

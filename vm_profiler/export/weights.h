@@ -12,15 +12,21 @@ inline bool CountsTowards(const Profile::Allocation& block, Profile::Metric metr
              : metric == Profile::Metric::kAllocatedBytes && !block.carried_over;
 }
 
-// Calls `visit` with the stack and the weight of each of the thread's events that the metric
-// counts.
-void ForEachWeight(const Profile::Thread& thread, Profile::Metric metric, const auto& visit) {
+// Calls `visit` with each of the thread's samples or allocations that the metric counts, and its
+// weight.
+void ForEachEvent(const Profile::Thread& thread, Profile::Metric metric, const auto& visit) {
   if (metric == Profile::Metric::kTime) {
-    for (const Profile::Sample& sample : thread.samples) visit(sample.stack, sample.weight);
+    for (const Profile::Sample& sample : thread.samples) visit(sample, sample.weight);
   }
   for (const Profile::Allocation& block : thread.allocations) {
-    if (CountsTowards(block, metric)) visit(block.stack, block.estimated_bytes());
+    if (CountsTowards(block, metric)) visit(block, block.estimated_bytes());
   }
+}
+
+// The same, with each event's stack.
+void ForEachWeight(const Profile::Thread& thread, Profile::Metric metric, const auto& visit) {
+  ForEachEvent(thread, metric,
+               [&visit](const auto& event, int64_t weight) { visit(event.stack, weight); });
 }
 
 // Returns each stack's self weight, summed over all threads and indexed by StackIndex.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -21,6 +22,14 @@ class Symbols {
   // Returns that function and then those inlined into it, with files and lines where they are
   // known.
   virtual std::vector<SourceFrame> Describe(uint64_t file_address) = 0;
+  struct Extent {
+    uint64_t file_address = 0;
+    uint64_t size = 0;  // Zero if its end is not known.
+  };
+  // Begins at the address itself if the function's start is not known.
+  virtual Extent FunctionAround(uint64_t file_address) const = 0;
+  // Where the code at the address is in the image's file. None if there is no file.
+  virtual std::optional<uint64_t> FileOffsetOf(uint64_t file_address) const = 0;
   // A sentence for each thing that it has needed so far, and could not read.
   virtual const std::set<std::string>& problems() const = 0;
 };

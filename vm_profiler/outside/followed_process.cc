@@ -13,7 +13,7 @@ FollowedProcess::FollowedProcess(ProcessId id, std::string program_name, const P
       plan_(plan),
       problems_(problems),
       code_(id, files, [this](const std::string& problem) { Complain(problem); }),
-      recording_(code_, window_began) {}
+      recording_(code_, plan.keeps_code, window_began) {}
 
 void FollowedProcess::Complain(const std::string& problem) {
   problems_.Add(problem, ProcessLabel(program, Raw(id_)));

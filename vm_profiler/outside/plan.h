@@ -39,6 +39,7 @@ struct Plan {
   uint32_t hz = 1000;
   uint64_t allocation_interval = 0;
   bool sets_jit_switches = true;
+  bool keeps_code = false;
 
   bool has_agents = false;
   bool has_perf_events = false;

@@ -8,8 +8,10 @@
 namespace vmp::internal {
 
 Recording ProcessRecording::NewRecording() const {
-  return {code_.map(), code_.modules(), &code_.nameless(),
-          std::bind_front(&RemoteChains::Describe, &code_.chains())};
+  Recording recording(code_.map(), code_.modules(), &code_.nameless(),
+                      std::bind_front(&RemoteChains::Describe, &code_.chains()));
+  if (keeps_code_) recording.KeepCodeFrom(code_.target());
+  return recording;
 }
 
 void ProcessRecording::InheritFrom(const ProcessRecording& parent) {

@@ -9,8 +9,11 @@ namespace vmp::internal {
 // given are monotonic. One thread at a time.
 class ProcessRecording {
  public:
-  ProcessRecording(ProcessCode& code, nanoseconds window_began)
-      : code_(code), recording_(NewRecording()), window_began_(window_began) {}
+  ProcessRecording(ProcessCode& code, bool keeps_code, nanoseconds window_began)
+      : code_(code),
+        keeps_code_(keeps_code),
+        recording_(NewRecording()),
+        window_began_(window_began) {}
 
   // For the child of a fork.
   void InheritFrom(const ProcessRecording& parent);
@@ -52,6 +55,7 @@ class ProcessRecording {
   void BeginCountersAtLevelsOf(const Profile& earlier);
 
   ProcessCode& code_;
+  const bool keeps_code_;
   Recording recording_;
   HeapRecorder heaps_;
   nanoseconds window_began_;

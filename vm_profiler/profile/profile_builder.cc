@@ -28,6 +28,12 @@ Kind KindOf(Tier tier) {
 
 }  // namespace
 
+FrameIndex RunningFrameOf(const Profile& profile, StackIndex stack) {
+  const auto [caller, leaf] = profile[stack];
+  const bool is_kernel = IsNote(profile[profile[leaf].function], kKernelNote);
+  return is_kernel && caller != StackIndex::kNone ? profile[caller].frame : leaf;
+}
+
 ModuleKey KeyOf(const Profile::Module& module) {
   const bool needs_fingerprint = module.build_id.empty() && module.file != nullptr;
   return {module.path, module.build_id, needs_fingerprint ? module.file->file().fingerprint() : 0};
@@ -84,6 +90,10 @@ StackIndex ProfileBuilder::AddStack(StackIndex caller, std::span<const FrameInde
 
 LabelSetIndex ProfileBuilder::AddLabelSet(const Profile::LabelSet& labels) {
   return Intern(label_sets_, labels, profile_.label_sets, labels);
+}
+
+CodeIndex ProfileBuilder::AddCode(const Profile::Code& code) {
+  return Intern(code_, code, profile_.code, code);
 }
 
 TypeIndex ProfileBuilder::AddType(const std::string& name) {

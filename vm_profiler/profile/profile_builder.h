@@ -10,11 +10,23 @@ namespace vmp::internal {
 
 // The note that stands for time in the kernel, as a leaf or by itself.
 inline constexpr std::string_view kKernelNote = "kernel";
+inline constexpr std::string_view kUnsampledNote = "unsampled";
+inline constexpr std::string_view kLostNote = "lost samples";
+// The whole of a stack that had no script frame, in a view of those alone.
+inline constexpr std::string_view kNoScriptNote = "no script frame";
 // What the name of generated code begins with when nothing has named it.
 inline constexpr std::string_view kNamelessPrefix = "(generated code";
 // The label that stands for those whose records or text were gone when the sample was taken.
 inline constexpr std::string_view kBadLabelKey = "[bad label]";
 inline constexpr std::string_view kBadLabelValue = "freed or overwritten";
+
+inline bool IsNote(const Profile::Function& function, std::string_view text) {
+  return function.kind == Profile::Function::Kind::kNote && function.name.size() > 2 &&
+         function.name.compare(1, function.name.size() - 2, text) == 0;
+}
+
+// The frame whose instruction a sample stopped at, or entered the kernel by.
+FrameIndex RunningFrameOf(const Profile& profile, StackIndex stack);
 
 // Tells one build of a module from another. With no build id, it takes the file's fingerprint.
 using ModuleKey = std::tuple<std::string, std::vector<uint8_t>, uint64_t>;
@@ -41,6 +53,7 @@ class ProfileBuilder {
   StackIndex AddStack(StackIndex caller, FrameIndex frame);
   StackIndex AddStack(StackIndex caller, std::span<const FrameIndex> frames);
   LabelSetIndex AddLabelSet(const Profile::LabelSet& labels);
+  CodeIndex AddCode(const Profile::Code& code);
   TypeIndex AddType(const std::string& name);
   // The reference is good until the next call. With no name, the thread keeps the one that it has.
   Profile::Thread& AddThread(ThreadId id, uint64_t serial, std::optional<std::string_view> name);
@@ -59,6 +72,7 @@ class ProfileBuilder {
   std::map<Profile::LabelSet, LabelSetIndex> label_sets_ = {{{}, LabelSetIndex::kEmpty}};
   std::map<std::pair<ThreadId, uint64_t>, size_t> threads_;
   std::map<std::string, TypeIndex> types_;
+  std::map<Profile::Code, CodeIndex> code_;
   struct Place {
     size_t thread, allocation;
   };

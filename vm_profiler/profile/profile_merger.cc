@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "vm_profiler/profile/code_keeper.h"
+
 namespace vmp::internal {
 namespace {
 
@@ -13,7 +15,13 @@ using Kind = Profile::Function::Kind;
 class StackCopier {
  public:
   StackCopier(const Profile& from, ProfileBuilder& to, Symbolizers* symbolizers)
-      : from_(from), to_(to), symbolizers_(symbolizers) {}
+      : from_(from), to_(to), symbolizers_(symbolizers) {
+    if (!from.keeps_code) return;
+    for (const Profile::Thread& thread : from.threads) {
+      for (const Profile::Sample& sample : thread.samples)
+        is_running_[Raw(RunningFrameOf(from, sample.stack))] = true;
+    }
+  }
 
   StackIndex Copy(StackIndex stack) {
     std::vector<StackIndex> uncopied;
@@ -57,17 +65,57 @@ class StackCopier {
     Profile::Frame frame = from_[index];
     if (NeedsName(frame)) {
       const ModuleIndex module = from_[frame.function].module;
-      std::unique_ptr<Symbols>& symbols = (*symbolizers_)[KeyOf(from_[module])];
-      if (symbols == nullptr) symbols = OpenSymbols(from_[module].path, from_[module].file);
-      copies = to_.AddFrames(symbols->Describe(frame.address), Tier::kNative, frame.provenance,
+      Symbols& symbols = SymbolsOf(module);
+      copies = to_.AddFrames(symbols.Describe(frame.address), Tier::kNative, frame.provenance,
                              CopyModule(module), frame.address);
-      to_.profile().warnings.insert(symbols->problems().begin(), symbols->problems().end());
+      if (is_running_[Raw(index)]) KeepNativeCode(module, copies.back());
+      to_.profile().warnings.insert(symbols.problems().begin(), symbols.problems().end());
     } else {
+      if (frame.code != CodeIndex::kNone) frame.code = CopyCode(frame.code);
       frame.function = CopyFunction(frame.function);
       if (frame.inline_depth > 0) frame.inlined_into = CopyFunction(frame.inlined_into);
       copies = {to_.AddFrame(frame)};
     }
     return copies;
+  }
+
+  Symbols& SymbolsOf(ModuleIndex module) {
+    Symbols*& known = symbols_[Raw(module)];
+    if (known != nullptr) return *known;
+    std::unique_ptr<Symbols>& symbols = (*symbolizers_)[KeyOf(from_[module])];
+    if (symbols == nullptr) symbols = OpenSymbols(from_[module].path, from_[module].file);
+    return *(known = symbols.get());
+  }
+
+  void KeepNativeCode(ModuleIndex index, FrameIndex& innermost) {
+    const Profile::Module& module = from_[index];
+    Profile::Frame frame = to_.profile()[innermost];
+    auto [start, size] = SymbolsOf(index).FunctionAround(frame.address);
+    if (size == 0) size = frame.address - start + kKeptAfterSample;
+    if (size > kLargestKeptFunction) {
+      start = frame.address;
+      size = kKeptAfterSample;
+    }
+
+    const auto [known, is_new] = native_code_.try_emplace({index, start, size}, CodeIndex::kNone);
+    if (const auto offset = SymbolsOf(index).FileOffsetOf(start); is_new && offset) {
+      const Profile::Code code{module.bias + start, module.file->file().Copy(*offset, size)};
+      if (!code.bytes.empty() && module.file->file().IsIntact()) known->second = to_.AddCode(code);
+    }
+    if (known->second == CodeIndex::kNone) {
+      to_.profile().warnings.insert("the machine code of " + module.path +
+                                    " was not kept, because it has no file that can be read");
+      return;
+    }
+    frame.code = known->second;
+    frame.code_offset = static_cast<CodeOffset>(frame.address - start);
+    innermost = to_.AddFrame(frame);
+  }
+
+  CodeIndex CopyCode(CodeIndex index) {
+    CodeIndex& copy = code_[Raw(index)];
+    if (copy == CodeIndex::kNone) copy = to_.AddCode(from_[index]);
+    return copy;
   }
 
   FunctionIndex CopyFunction(FunctionIndex index) {
@@ -82,9 +130,15 @@ class StackCopier {
 
   ModuleIndex CopyModule(ModuleIndex index) {
     if (index == ModuleIndex::kNone) return index;
+    ModuleIndex& copy = modules_[Raw(index)];
+    if (copy != ModuleIndex::kNone) return copy;
     Profile::Module module = from_[index];
-    if (symbolizers_ != nullptr) module.file = nullptr;
-    return to_.AddModule(module);
+    if (symbolizers_ != nullptr && module.file != nullptr) {
+      module.file_offset =
+          SymbolsOf(index).FileOffsetOf(module.mapping.start - module.bias).value_or(0);
+      module.file = nullptr;
+    }
+    return copy = to_.AddModule(module);
   }
 
   const Profile& from_;
@@ -92,6 +146,12 @@ class StackCopier {
   Symbolizers* symbolizers_;
   std::vector<StackIndex> stacks_ = std::vector(from_.stacks.size(), StackIndex::kNone);
   std::vector<std::vector<FrameIndex>> frames_{from_.frames.size()};
+  std::vector<ModuleIndex> modules_ = std::vector(from_.modules.size(), ModuleIndex::kNone);
+  std::vector<CodeIndex> code_ = std::vector(from_.code.size(), CodeIndex::kNone);
+  std::vector<Symbols*> symbols_ = std::vector<Symbols*>(from_.modules.size());
+  // Whether each frame is one that a sample stopped in, if the code of those is to be kept.
+  std::vector<bool> is_running_ = std::vector<bool>(from_.frames.size());
+  std::map<std::tuple<ModuleIndex, uint64_t, uint64_t>, CodeIndex> native_code_;
 };
 
 // Copies the samples, markers, allocations and counters of one profile.
@@ -207,6 +267,10 @@ void CopySettings(const Profile& from, Profile& to) {
   to.clock = from.clock;
   to.interval = from.interval;
   to.metric = from.metric;
+  to.counted_unit = from.counted_unit;
+  to.merges_tiers = from.merges_tiers;
+  to.keeps_code |= from.keeps_code;
+  to.is_aggregated |= from.is_aggregated;
   if (from.allocation_interval != 0) to.allocation_interval = from.allocation_interval;
 }
 

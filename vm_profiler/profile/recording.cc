@@ -26,7 +26,8 @@ StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end)
   if (shared == 0 && end != WalkEnd::kRoot) stack = AddStack(stack, AddNote(ToString(end)));
   bool has_lost_name = false;
   for (size_t i = frames.size() - shared; i-- > 0;) {
-    const std::vector<FrameIndex>& added = FramesAt(frames[i]);
+    std::vector<FrameIndex>& added = FramesAt(frames[i]);
+    if (i == 0 && code_keeper_) KeepCodeOf(frames[0], added.back());
     stack = AddStack(stack, added);
     if (frames[i].link == Frame::Link::kGap) stack = AddStack(stack, AddNote("gap"));
     if (frames[i].link == Frame::Link::kGuessed) stack = AddStack(stack, AddNote("guessed"));
@@ -41,8 +42,8 @@ StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end)
 // may be on its way already.
 void Recording::AddStacklessTime(Profile::Thread& thread, Stackless reason, nanoseconds time,
                                  nanoseconds cpu_time) {
-  constexpr std::array<std::string_view, kStacklessCount> kNotes = {kKernelNote, "unsampled",
-                                                                    "lost samples"};
+  constexpr std::array<std::string_view, kStacklessCount> kNotes = {kKernelNote, kUnsampledNote,
+                                                                    kLostNote};
   thread.samples.push_back(
       {.time = thread.samples.empty() ? nanoseconds(0) : thread.samples.back().time,
        .weight = time.count(),
@@ -69,17 +70,34 @@ std::optional<LocationDescription> Recording::Describe(const SampledFrame& frame
              : code_->Describe({frame.region, frame.offset});
 }
 
-const std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
+// Native code is kept when it is named, since only its symbols say where a function begins.
+void Recording::KeepCodeOf(const SampledFrame& leaf, FrameIndex& innermost) {
+  Profile::Frame frame = profile()[innermost];
+  if (!code_keeper_ || frame.code != CodeIndex::kNone || frame.tier == Tier::kNative ||
+      frame.tier == Tier::kInterpreted)
+    return;
+  if (const auto* place = places_ != nullptr ? places_->Find(leaf.region) : nullptr) {
+    code_keeper_->Keep(*place, profile().frames[Raw(innermost)], profile());
+  } else {
+    code_keeper_->Keep(*code_, {leaf.region, leaf.offset}, frame, profile());
+    innermost = AddFrame(frame);
+  }
+}
+
+std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
   std::vector<FrameIndex>& frames = frames_at_[{frame.region, frame.offset, frame.provenance}];
   if (!frames.empty() && !IsLostName(frame, frames, profile())) return frames;
   if (const auto* place = places_ != nullptr ? places_->Find(frame.region) : nullptr) {
     frames = {AddNamelessFrame(frame, *place)};
   } else if (const std::shared_ptr<const Image> image = modules_->Find(frame.region)) {
     const LoadedImage& loaded = image->loaded();
-    const FunctionIndex function =
-        AddFunction({.name = std::string(FileName(loaded.path)),
-                     .kind = Profile::Function::Kind::kUnnamedNative,
-                     .module = AddModule({loaded.path, loaded.build_id, image})});
+    const FunctionIndex function = AddFunction({.name = std::string(FileName(loaded.path)),
+                                                .kind = Profile::Function::Kind::kUnnamedNative,
+                                                .module = AddModule({.path = loaded.path,
+                                                                     .build_id = loaded.build_id,
+                                                                     .file = image,
+                                                                     .mapping = loaded.code,
+                                                                     .bias = loaded.bias})});
     frames = {AddFrame({.function = function,
                         .address = image->FileAddress(frame.offset),
                         .provenance = frame.provenance})};

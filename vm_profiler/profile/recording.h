@@ -8,6 +8,7 @@
 #include "codemap/code_map.h"
 #include "vm_profiler/discover/module_table.h"
 #include "vm_profiler/discover/nameless_code.h"
+#include "vm_profiler/profile/code_keeper.h"
 #include "vm_profiler/profile/profile_builder.h"
 #include "vm_profiler/walk/sampled_frame.h"
 
@@ -31,6 +32,12 @@ class Recording : public ProfileBuilder {
         places_(places),
         describe_chained_(std::move(describe_chained)) {}
 
+  // From now on, the code of each walk's leaf is copied from the process.
+  void KeepCodeFrom(const MemoryReader& process) {
+    code_keeper_.emplace(process);
+    profile().keeps_code = true;
+  }
+
   // `frames` is leaf first.
   StackIndex AddWalk(std::span<const SampledFrame> frames, WalkEnd end);
   // A sample for time that no walk stands for.
@@ -45,13 +52,15 @@ class Recording : public ProfileBuilder {
  private:
   FrameIndex AddNamelessFrame(const SampledFrame& frame, const NamelessCode::Place& place);
   std::optional<LocationDescription> Describe(const SampledFrame& frame) const;
-  const std::vector<FrameIndex>& FramesAt(const SampledFrame& frame);
+  std::vector<FrameIndex>& FramesAt(const SampledFrame& frame);
+  void KeepCodeOf(const SampledFrame& leaf, FrameIndex& innermost);
 
   const CodeMap* code_;
   ModuleTable* modules_;
   const NamelessCode* places_;
   DescribeChained describe_chained_;
   NamelessFrames nameless_frames_;
+  std::optional<CodeKeeper> code_keeper_;
   // Consecutive walks share most of their outer frames, so the last one is kept: root first, and
   // each frame with the stack that ends in it.
   std::vector<std::pair<SampledFrame, StackIndex>> last_walk_;

@@ -28,13 +28,19 @@ Collector::Collector(Discovery& discovery, const ProfilerOptions& options)
       options_(options),
       finisher_(discovery, options),
       sample_(options.max_depth),
-      recording_(discovery.map(), discovery.modules(), &finisher_.nameless()) {
+      recording_(NewRecording()) {
   CodeMapAccess::Of(discovery.map()).AddHold(names_);
 }
 
 Collector::~Collector() {
   Stop();
   CodeMapAccess::Of(discovery_.map()).RemoveHold(names_);
+}
+
+Recording Collector::NewRecording() const {
+  Recording recording(discovery_.map(), discovery_.modules(), &finisher_.nameless());
+  if (options_.keep_code) recording.KeepCodeFrom(discovery_.target());
+  return recording;
 }
 
 Status Collector::Start(SampleSource& source) {
@@ -128,7 +134,7 @@ void Collector::EndRecording() {
   ended.duration = now - recording_began_;
   // Memory may have run out before a counter's first point.
   std::erase_if(ended.counters, [](const auto& entry) { return entry.second.points.empty(); });
-  Recording next(discovery_.map(), discovery_.modules(), &finisher_.nameless());
+  Recording next = NewRecording();
   for (const auto& [name, counter] : ended.counters)
     next.profile().counters[name] = {counter.unit, {{{}, counter.points.back().value}}};
   if (allocations_) {

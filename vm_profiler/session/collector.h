@@ -75,6 +75,7 @@ class Collector final : public SampleSink {
   void AddCountsAndStacklessTime(SampledThread& thread);
 
   // These need `mutex_`.
+  Recording NewRecording() const;
   void EndRecording();
   void ForgetOldSegments();
   Profile::Thread& ThreadOf(const ThreadIdentity& thread);

@@ -150,9 +150,4 @@ bool FollowsACall(Address address) {
   return TryCopyMemory(address - code.size(), code) && machine::DecodeLastCall(code, address);
 }
 
-size_t InstructionSize(std::span<const uint8_t> code) {
-  const std::optional<Instruction> in = DecodeFirst(code);
-  return in ? in->size : 0;
-}
-
 }  // namespace vmp::internal

@@ -9,6 +9,7 @@
 #include <string>
 #include <string_view>
 
+#include "codemap/machine/disassembly.h"
 #include "vm_profiler/context.h"
 
 namespace vmp::internal {
@@ -64,10 +65,5 @@ InstructionBytes CopyInstruction(Address address);
 // read it. They return none or false if that fails. Async-signal-safe.
 std::optional<InstructionEffect> TryDecodeEffect(const Registers& before);
 bool FollowsACall(Address address);
-
-// The size of the first instruction in `code`, or zero if there is none.
-size_t InstructionSize(std::span<const uint8_t> code);
-// Branch targets are shown as if the instruction were at `offset`.
-std::string Disassemble(std::span<const uint8_t> code, CodeOffset offset);
 
 }  // namespace vmp::internal

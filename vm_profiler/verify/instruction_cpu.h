@@ -1,5 +1,5 @@
 // What instruction.cc needs to know of the CPU, beyond what machine::Decode says. Each CPU's
-// instruction_*.cc defines these, and Disassemble.
+// instruction_*.cc defines these.
 #pragma once
 
 #include "codemap/machine/instruction.h"

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <map>
 #include <tuple>
 
 #include "vm_profiler/images/elf/corrections.h"
@@ -23,6 +24,8 @@ class Symbolizer final : public Symbols {
 
   std::string FunctionName(uint64_t file_address) const override;
   std::vector<SourceFrame> Describe(uint64_t file_address) override;
+  Extent FunctionAround(uint64_t file_address) const override;
+  std::optional<uint64_t> FileOffsetOf(uint64_t file_address) const override;
   const std::set<std::string>& problems() const override { return problems_; }
 
  private:
@@ -44,7 +47,8 @@ class Symbolizer final : public Symbols {
   std::unique_ptr<SymbolFile> own_file_;
   std::unique_ptr<SymbolFile> debug_file_;
   std::vector<Symbol> symbols_;  // In order of start, with one symbol for each start.
-  std::set<uint64_t> section_ends_;
+  // The end of each section of code, with its address less its offset in the file.
+  std::map<uint64_t, uint64_t> section_ends_;
   std::unique_ptr<DebugInfo> debug_info_;
   std::set<std::string> problems_;
 };
@@ -74,7 +78,7 @@ void Symbolizer::OpenFiles() {
     const ElfSections sections(image_->file());
     for (const Elf64_Shdr& section : sections.all()) {
       if ((section.sh_flags & SHF_EXECINSTR) != 0)
-        section_ends_.insert(section.sh_addr + section.sh_size);
+        section_ends_[section.sh_addr + section.sh_size] = section.sh_addr - section.sh_offset;
     }
     if (own_file_->has_debug_info()) return;
   }
@@ -150,7 +154,8 @@ const Symbolizer::Symbol* Symbolizer::FindSymbol(uint64_t file_address) const {
   if (symbol.size != 0) return file_address - symbol.start < symbol.size ? &symbol : nullptr;
   // With no size, it goes on until the unwind data or the sections show that something else begins.
   const auto section_end = section_ends_.upper_bound(symbol.start);
-  const bool is_in_same_section = section_end == section_ends_.end() || file_address < *section_end;
+  const bool is_in_same_section =
+      section_end == section_ends_.end() || file_address < section_end->first;
   return is_in_same_section && image_->ExtentAround(file_address).file_address <= symbol.start
              ? &symbol
              : nullptr;
@@ -162,6 +167,19 @@ std::string Symbolizer::FunctionName(uint64_t file_address) const {
       image_ != nullptr ? image_->ExtentAround(file_address) : ElfImage::Extent();
   return std::string(FileName(path_)) + '+' +
          ToHex(extent.is_function ? extent.file_address : file_address);
+}
+
+Symbols::Extent Symbolizer::FunctionAround(uint64_t file_address) const {
+  if (const Symbol* symbol = FindSymbol(file_address)) return {symbol->start, symbol->size};
+  if (image_ == nullptr) return {file_address};
+  const ElfImage::Extent extent = image_->ExtentAround(file_address);
+  return {extent.is_function ? extent.file_address : file_address};
+}
+
+std::optional<uint64_t> Symbolizer::FileOffsetOf(uint64_t file_address) const {
+  const auto section = section_ends_.upper_bound(file_address);
+  if (section == section_ends_.end()) return std::nullopt;
+  return file_address - section->second;
 }
 
 std::vector<SourceFrame> Symbolizer::Describe(uint64_t file_address) {

@@ -49,6 +49,23 @@ class Symbolizer final : public Symbols {
     return frames;
   }
 
+  Extent FunctionAround(uint64_t file_address) const override {
+    if (code() == nullptr) return {file_address};
+    const auto [range, is_function] = code()->ExtentAround(static_cast<Rva>(file_address));
+    return is_function ? Extent{Raw(range.begin), range.size()} : Extent{file_address};
+  }
+
+  std::optional<uint64_t> FileOffsetOf(uint64_t file_address) const override {
+    const std::optional<PeHeaders> headers =
+        image_ != nullptr ? PeHeaders::Read(image_->file(), Address()) : std::nullopt;
+    if (!headers) return std::nullopt;
+    for (const IMAGE_SECTION_HEADER& section : headers->sections()) {
+      if (const uint64_t into = file_address - section.VirtualAddress; into < section.SizeOfRawData)
+        return section.PointerToRawData + into;
+    }
+    return std::nullopt;
+  }
+
   const std::set<std::string>& problems() const override { return problems_; }
 
  private:

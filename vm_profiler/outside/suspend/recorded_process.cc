@@ -12,7 +12,10 @@ RecordedProcess::RecordedProcess(std::unique_ptr<OtherProcess> process, Settings
     : process_(std::move(process)), settings_(settings), window_began_(window_began) {}
 
 Recording RecordedProcess::NewRecording() {
-  return {map_, modules_, &nameless_, std::bind_front(&RemoteChains::Describe, &chains_)};
+  Recording recording(map_, modules_, &nameless_,
+                      std::bind_front(&RemoteChains::Describe, &chains_));
+  if (settings_.keeps_code) recording.KeepCodeFrom(*process_);
+  return recording;
 }
 
 void RecordedProcess::CatchUpWithImages() {

@@ -17,6 +17,7 @@ class RecordedProcess {
   struct Settings {
     Clock clock = Clock::kWall;  // Or kCpuTimer.
     nanoseconds period{};
+    bool keeps_code = false;
   };
 
   RecordedProcess(std::unique_ptr<OtherProcess> process, Settings settings,
