@@ -69,10 +69,14 @@ std::optional<int> Parse(int argc, char** argv, CommandLine& line) {
   const auto [clock, alloc, metric] = vmp::cli::sampling_flags::Add(
       app, line.profiler.clock, line.allocation_interval, line.metric);
   const std::array profiling = {
-      clock, alloc, metric,
+      clock,
+      alloc,
+      metric,
       app.add_option("--hz", line.profiler.hz, "Profile at this rate, and print a summary")
           ->check(CLI::Range(vmp::kMinHz, vmp::kMaxHz))
           ->capture_default_str(),
+      app.add_flag("--keep-code", line.profiler.keep_code,
+                   "Profile, and keep the machine code that samples are in"),
       app.add_option("--profile", line.outputs,
                      "Profile, and save in the format of this file's extension")
           ->type_name("FILE")

@@ -4,8 +4,11 @@
 #include "vm_profiler/cli/own_limits.h"
 #include "vm_profiler/cli/pause.h"
 #include "vm_profiler/cli/record.h"
+#include "vm_profiler/cli/report.h"
 #include "vm_profiler/cli/sampling_flags.h"
 #include "vm_profiler/cli/say.h"
+#include "vm_profiler/cli/view_flags.h"
+#include "vm_profiler/export/text.h"
 #include "vm_profiler/vmp.h"
 
 namespace vmp::cli {
@@ -74,6 +77,17 @@ void AddRecordOptions(CLI::App& record, RecordOptions& options) {
                   "(pprof), .cpuprofile or .folded. May be repeated")
       ->type_name("FILE")
       ->allow_extra_args(false);
+  record.add_flag("--keep-code", options.plan.keeps_code,
+                  "Keep the machine code that samples are in, to show its hot instructions");
+  AddLabelFlag(record, "--label", "Give every sample this label. May be repeated", options.labels);
+  record
+      .add_option("--on-save", options.on_save,
+                  "Run this for each saved file, with the file as its last argument or as $1")
+      ->type_name("COMMAND")
+      ->check([](const std::string& command) {
+        return CLI::detail::trim_copy(command).empty() ? "needs a command" : "";
+      });
+  AddViewFlags(record, options.view);
   record.footer(
       "The command comes last, after --. For example:\n  vmp record -o app.json.gz -- python3 "
       "app.py\n  vmp record --pid 1234 --duration 10");
@@ -103,6 +117,9 @@ int Main(int argc, char** argv) {
   CLI::App& verify = *app.add_subcommand(
       "verify", "Run a command and check its stacks, a burst of instructions at a time");
   AddVerifyOptions(verify, options, bursts);
+  ReportOptions report_options;
+  const CLI::App& report = AddReportCommand(app, report_options);
+  const CLI::App& diff = AddDiffCommand(app, report_options);
   int process = 0;
   CLI::App* start = app.add_subcommand("start", "Begin or resume a recording");
   CLI::App* stop = app.add_subcommand("stop", "Pause a recording");
@@ -113,11 +130,18 @@ int Main(int argc, char** argv) {
   }
 
   // The arguments after -- belong to the command, so the parser must not see them.
-  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  const bool reads_files = argc > 1 && (argv[1] == report.get_name() || argv[1] == diff.get_name());
+  char** const dashes =
+      reads_files ? argv + argc : std::find(argv, argv + argc, std::string_view("--"));
   try {
     app.parse(static_cast<int>(dashes - argv), argv);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitOwnFailure;
+  }
+  if (reads_files) {
+    const Status done = diff.parsed() ? Diff(report_options) : Report(report_options);
+    if (!done.ok()) Say(internal::OneLineName(done.error().message));
+    return done.ok() ? 0 : kExitOwnFailure;
   }
   if (start->parsed() || stop->parsed()) return SetPaused(process, stop->parsed());
   if (verify.parsed()) {

@@ -4,8 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "vm_profiler/cli/save_hook.h"
 #include "vm_profiler/outside/plan.h"
-#include "vm_profiler/profile.h"
+#include "vm_profiler/view.h"
 
 namespace vmp::cli {
 
@@ -25,6 +26,10 @@ struct RecordOptions {
   bool paused = false;
   bool merge = false;
   std::vector<std::string> outputs;
+  View view;
+  Profile::LabelSet labels;  // Every sample gets these.
+  std::string on_save;
+  std::shared_ptr<SaveHook> save_hook;  // It runs `on_save`, if there is one.
   // One of these two is set.
   int process = 0;
   std::vector<std::string> command;

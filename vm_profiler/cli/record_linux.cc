@@ -169,7 +169,7 @@ int Record(RecordOptions options) {
   if (!program.ok())
     return Fail(program.error(),
                 program.error().code == ErrorCode::kNotFound ? kExitNotFound : kExitCannotRun);
-  if (const Status chosen = ChooseOutputs(program.value(), options); !chosen.ok())
+  if (const Status chosen = PrepareToSave(program.value(), options); !chosen.ok())
     return Fail(chosen.error());
 
   const InheritedSignals inherited{SignalRelay::BlockSignals(), signal(SIGCHLD, SIG_DFL)};
@@ -191,7 +191,9 @@ int Record(RecordOptions options) {
   if (const Status begun = run.Begin(launch->child()); !begun.ok()) return Fail(begun.error());
   descriptors.Close(options.outputs);
   launch->Release();
-  return EndAs(run.ToEnd());
+  const int wait_status = run.ToEnd();
+  options.save_hook.reset();  // It would not be waited for if a signal ended this process.
+  return EndAs(wait_status);
 }
 
 }  // namespace vmp::cli

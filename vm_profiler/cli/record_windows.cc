@@ -57,7 +57,7 @@ void RecordToEnd(const RecordOptions& options, std::unique_ptr<OtherProcess> fir
   const Clock clock = options.plan.clock == Clock::kWall ? Clock::kWall : Clock::kCpuTimer;
   internal::ProcessFamily family(
       std::move(first),
-      {.settings = {clock, options.plan.period()},
+      {.settings = {clock, options.plan.period(), options.plan.keeps_code},
        .deliver = std::bind_front(&Recorder::Add, &recorder, internal::Continuity::kSameProgram),
        .complain = [&](std::string problem) { problems.push_back(std::move(problem)); }});
 
@@ -110,7 +110,7 @@ int Record(RecordOptions options) {
   Result<std::unique_ptr<OtherProcess>> first =
       OtherProcess::Open(launched ? launched->id() : ProcessId{options.process});
   if (!first.ok()) return Fail(first.error().message, launched ? kExitCannotRun : kExitOwnFailure);
-  if (const Status chosen = ChooseOutputs(first.value()->ProgramName(), options); !chosen.ok())
+  if (const Status chosen = PrepareToSave(first.value()->ProgramName(), options); !chosen.ok())
     return Fail(chosen.error().message);
 
   RecordToEnd(options, std::move(first).value(), timer.value(), launched ? &*launched : nullptr);

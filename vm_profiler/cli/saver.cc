@@ -27,6 +27,49 @@ bool HasStacks(const Profile& profile) {
   });
 }
 
+// A label of the VM's own keeps its value.
+void AddLabels(const Profile::LabelSet& labels, Profile& profile) {
+  if (labels.empty()) return;
+  const size_t count = profile.label_sets.size();
+  for (size_t i = 0; i < count; ++i) {
+    Profile::LabelSet both = profile.label_sets[i];
+    both.insert(labels.begin(), labels.end());
+    profile.label_sets.push_back(std::move(both));
+  }
+  const auto relabel = [count](auto& events) {
+    for (auto& event : events) event.labels = static_cast<LabelSetIndex>(count + Raw(event.labels));
+  };
+  for (Profile::Thread& thread : profile.threads) {
+    relabel(thread.samples);
+    relabel(thread.markers);
+    relabel(thread.allocations);
+  }
+}
+
+// Each process is cut by the view, and those that have nothing in it are left out. If none has,
+// they all stay whole, since a mistyped name must not cost the recording.
+void ApplyViewToEach(const View& view, std::vector<Profile>& processes) {
+  if (view == View()) return;
+  const auto start = std::ranges::min_element(processes, {}, &Profile::start_time)->start_time;
+  std::vector<Profile> kept;
+  Status of_first;
+  for (const Profile& process : processes) {
+    // The view's times count from the earliest start.
+    View own = view;
+    const std::chrono::nanoseconds late = process.start_time - start;
+    own.from = std::max(view.from - late, std::chrono::nanoseconds(0));
+    if (view.to) own.to = *view.to - late;
+    Result<Profile> viewed = ApplyView(process, own);
+    of_first = viewed.ok() ? Status() : viewed.error();
+    if (viewed.ok()) kept.push_back(std::move(viewed).value());
+  }
+  if (kept.empty()) {
+    Say("the view was not applied: " + internal::OneLineName(of_first.error().message));
+  } else {
+    processes = std::move(kept);
+  }
+}
+
 std::string SummaryOf(const Profile& profile) {
   if (profile.threads.empty() && profile.allocation_interval == 0)
     return "No samples: the program used less time than one interval while recording.\n";
@@ -35,7 +78,7 @@ std::string SummaryOf(const Profile& profile) {
 
 }  // namespace
 
-Status ChooseOutputs(const std::string& program, RecordOptions& options) {
+Status PrepareToSave(const std::string& program, RecordOptions& options) {
   if (options.outputs.empty() && !options.bursts) {
     const int64_t id = options.process != 0 ? options.process : Raw(internal::ThisProcessId());
     options.outputs = {std::string(internal::FileName(program)) + '-' + std::to_string(id) +
@@ -45,6 +88,10 @@ Status ChooseOutputs(const std::string& program, RecordOptions& options) {
   for (const std::string& output : options.outputs) {
     if (Status writable = CheckProfilePath(output); !writable.ok()) return writable;
   }
+  if (options.on_save.empty()) return {};
+  const Result<std::shared_ptr<SaveHook>> hook = SaveHook::Start(options.on_save);
+  if (!hook.ok()) return hook.error();
+  options.save_hook = hook.value();
   return {};
 }
 
@@ -75,7 +122,11 @@ void Saver::Wait() {
 void Saver::SaveWindow(std::vector<Profile> processes, bool is_last) {
   ++window_number_;
   internal::NameNativeCode(processes, symbolizers_);
-  for (Profile& process : processes) process.metric = options_.metric;
+  for (Profile& process : processes) {
+    process.metric = options_.metric;
+    AddLabels(options_.labels, process);
+  }
+  ApplyViewToEach(options_.view, processes);
   std::optional<Profile> whole;
   if (options_.merge || (is_last && processes.size() > 1))
     whole = internal::JoinProcesses(processes);
@@ -125,6 +176,7 @@ void Saver::SaveFile(const Profile& profile, const std::string& output, bool is_
   }
   const std::string whose = is_side_file ? " (" + internal::OneLineName(profile.program) + ')' : "";
   Say(saved.ok() ? "saved " + path + whose : "the profile is lost: " + saved.error().message);
+  if (saved.ok() && options_.save_hook) options_.save_hook->Add(path);
 }
 
 }  // namespace vmp::cli

@@ -8,8 +8,9 @@
 
 namespace vmp::cli {
 
-// Names a page after the program if no output was given, and checks that each can be written.
-Status ChooseOutputs(const std::string& program, RecordOptions& options);
+// Names a page after the program if no output was given, checks that each output can be written,
+// and starts the hook of --on-save. Call it before any thread is started.
+Status PrepareToSave(const std::string& program, RecordOptions& options);
 
 // Names the code in each window's profiles, and writes the files and the summary. That can take
 // seconds, so it is done on another thread while sampling goes on.
