@@ -14,6 +14,7 @@ done
 jit_test_vm/jit_test_vm --alloc 64k --clock none --metric live-bytes --profile "$work/leak.json.gz" \
   --profile "$work/leak.pb.gz" jit_test_vm/examples/leak.vm >/dev/null 2>&1
 ln -s "$(dirname "$(realpath "$2")")/node_modules" "$work/node_modules"
-cp "$3" "$work"
+ln -s "$PWD/vm_profiler/cli/vmp" "$PWD/jit_test_vm/jit_test_vm" "$PWD/jit_test_vm/examples" "$work"
+cp "$3" tests/viewers/browser.mjs "$work"
 cd "$work"
 HOME=$work exec node --test "${3##*/}"

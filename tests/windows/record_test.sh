@@ -79,6 +79,14 @@ run 3 $vmp record -o 'é 漢.folded' -- host.exe echo '' 'a b' '"q"' 'x\' 'y z\'
 grep -qF '<><a b><"q"><x\><y z\><\"><%PATH%&é漢>' out || fail "the arguments became $(cat out)"
 [[ -e 'é 漢.folded' ]] || fail "the profile has another name"
 
+# Reports, kept code, and a command for each saved file.
+run 0 $vmp record --keep-code -o 'a&b.pb.gz' --on-save 'host.exe echo' -- $vm $examples/mixed_stack.vm
+expect '<Z:.*a&b.pb.gz>'
+expect 'on-save exited with 3'
+run 0 $vmp report 'a&b.pb.gz' --instructions
+expect 'optimized at 0x'
+expect 'native at 0x'
+
 run 127 $vmp record -- no_such_program
 expect 'no_such_program: command not found'
 run 126 $vmp record -- script.BAT

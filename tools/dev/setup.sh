@@ -135,7 +135,8 @@ need_vms() {
 # A second compiler and linker for their unwind data, the tools that read our outputs or build
 # against the package, and real programs and allocators to profile.
 need_test_tools() {
-  need_packages chromium clang-19 cmake git golang-go heaptrack libjavascriptcoregtk-4.0-bin \
+  need_packages chromium clang-19 cmake firefox-esr git golang-go \
+    golang-github-google-pprof-dev heaptrack libjavascriptcoregtk-4.0-bin \
     libjemalloc2 "$(with_t64 libtcmalloc-minimal4)" linux-perf lld-19 llvm-runtime make php-cli \
     pkgconf python3 xz-utils
   need_packages gdb libc++-19-dev libc++abi-19-dev libclang-rt-19-dev libunwind-19-dev lldb-19 rustc
