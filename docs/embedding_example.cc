@@ -59,7 +59,7 @@ void Interpret(vmp::Stack& stack, const Bytecode& bytecode, Compiled spin) {
   vmp::ScopedInterpretedFrame frame(stack, bytecode.data());
   for (const uint8_t& instruction : bytecode) {
     frame.set_position(&instruction);
-    for (int i = 0; i < instruction; ++i) spin();
+    for (uint8_t i = 0; i < instruction; ++i) spin();
   }
 }
 

@@ -21,7 +21,8 @@ size_t OperandSize(Bytes operand) {
   if (mode == 3) return 1;
   const bool has_index_byte = LastOf(operand[0]) == 4;
   const int base = LastOf(has_index_byte && operand.size() > 1 ? operand[1] : operand[0]);
-  const size_t displacement = mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0;
+  size_t displacement = mode == 2 || base == 5 ? 4 : 0;
+  if (mode == 1) displacement = 1;
   return (has_index_byte ? 2 : 1) + displacement;
 }
 

@@ -15,9 +15,9 @@ class PrologueReader {
       const auto code = std::bit_cast<UnwindCode>(codes[0]);
       const size_t length = LengthOf(code, header);
       if (length == 0 || length > codes.size()) return false;
-      const int64_t number = length == 1   ? 0
-                             : length == 2 ? int64_t{codes[1]} * kWordSize
-                                           : int64_t{codes[2]} << 16 | codes[1];
+      int64_t number = 0;
+      if (length == 2) number = int64_t{codes[1]} * kWordSize;
+      if (length > 2) number = int64_t{codes[2]} << 16 | codes[1];
       if (code.end_in_prologue <= offset && !Undo(header, code, number)) return false;
       codes = codes.subspan(length);
     }
@@ -35,8 +35,9 @@ class PrologueReader {
     rule.cfa = Cfa::At(base_, static_cast<int32_t>(cfa_depth - base_depth_));
     rule.return_address = Location::AtCfa(-above);
     for (size_t i = 0; i < saved_.size(); ++i) {
-      if (!saved_[i]) continue;
-      const int64_t depth = saved_[i]->offset + (saved_[i]->is_pushed ? 0 : saves_depth_);
+      const auto& saved = saved_[i];
+      if (!saved) continue;
+      const int64_t depth = saved->offset + (saved->is_pushed ? 0 : saves_depth_);
       if (depth > kLargestFrame || i == Raw(cpu::kStackPointer)) return std::nullopt;
       rule.registers[i] = Location::AtCfa(static_cast<int32_t>(depth - cfa_depth));
     }

@@ -24,7 +24,7 @@ namespace x86 = asmjit::x86;
 // C keeps xmm6 to xmm15. They are saved lowest, and the fields of the TEB above them.
 constexpr uint32_t kFirstKeptVector = 6;
 constexpr uint32_t kKeptVectors = 10;
-constexpr int32_t kOtherStateSize = Words(2 * kKeptVectors + kStackFields.size());
+constexpr int32_t kOtherStateSize = Words(size_t{2} * kKeptVectors + kStackFields.size());
 
 x86::Mem VectorSlot(uint32_t index) { return x86::ptr(x86::rsp, Words(2 * index)); }
 Slot FieldSlot(size_t index) { return {kStackPointer, Words(size_t{2} * kKeptVectors + index)}; }

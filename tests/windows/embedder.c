@@ -41,7 +41,7 @@ __declspec(noinline) static int HasOwnFramePointer(void) {
   return frame.frame_pointer == rbp && frame.stack_pointer <= (uintptr_t)&frame;
 }
 
-int Run(void) {
+static int Run(void) {
   static const vmp_region kRegion = {.size = sizeof kRegion,
                                      .code = (uintptr_t)kBytecode,
                                      .code_size = sizeof kBytecode,
@@ -65,4 +65,5 @@ int Run(void) {
   return 0;
 }
 
+/* NOLINTNEXTLINE(misc-use-internal-linkage): it is the entry point. */
 void Start(void) { ExitProcess((unsigned)Run()); }

@@ -106,6 +106,7 @@ TEST_F(Jit, TheVerifierStepsThroughSystemCallsAndStopsAtAnException) {
 }
 
 // Calls `generated` with a callback that throws, while values of ours are in every saved register.
+// NOLINTNEXTLINE(clang-diagnostic-unknown-attributes): only GCC builds this.
 [[gnu::noinline, gnu::optimize("O2")]] bool ExceptionPassesAndRegistersSurvive(
     Generated generated) {
   static volatile int64_t source = 1;

@@ -132,7 +132,7 @@ void Work(std::span<wchar_t* const> steps) {
     if (!step.starts_with(L"Work")) continue;
     HMODULE plugin = LoadLibraryW(step == L"WorkA" ? L"plugin_a.dll" : L"plugin_b.dll");
     auto* work = reinterpret_cast<long (*)(long)>(
-        reinterpret_cast<void*>(GetProcAddress(plugin, internal::Narrow(step).c_str())));
+        reinterpret_cast<void (*)()>(GetProcAddress(plugin, internal::Narrow(step).c_str())));
     RepeatFor(330, [work] { work(50'000'000); });
     FreeLibrary(plugin);
   }

@@ -47,7 +47,7 @@ TEST(Outputs, MarkersLabelsAndTheVmsHeapHaveTheirStacks) {
 
 TEST(Outputs, EachFormatIsSavedByteForByteAtALongPathInUtf8) {
   std::string directory = internal::ToUtf8(NewDirectory());
-  while (directory.size() < 2 * MAX_PATH) {
+  while (directory.size() < size_t{2} * MAX_PATH) {
     directory += "/d\u00e9j\u00e0 \u6f22\u5b57 \U0001F525 " + std::string(40, 'x');
     ASSERT_TRUE(CreateDirectoryW(internal::LongPath(directory).c_str(), nullptr));
   }

@@ -5,7 +5,7 @@ unpack
 cp package/bin/vm_profiler.dll .
 mingw=x86_64-w64-mingw32
 library=$($mingw-g++-posix -print-file-name=include/c++)
-mingw_headers=(--sysroot=/usr/$mingw -nostdinc++ -isystem "$library" -isystem "$library/$mingw")
+mingw_headers=("--sysroot=/usr/$mingw" -nostdinc++ -isystem "$library" -isystem "$library/$mingw")
 
 # The DLL needs only the system's own, and exports only the API.
 $mingw-objdump -p vm_profiler.dll >table

@@ -86,7 +86,8 @@ class LoadedDll {
   explicit LoadedDll(const std::string& name)
       : base_(Address::Of(
             LoadLibraryExW(internal::Widen(name).c_str(), nullptr, DONT_RESOLVE_DLL_REFERENCES))),
-        headers_(internal::PeHeaders::Read(internal::SteadyMemory(), base_).value()),
+        headers_(internal::PeHeaders::Read(internal::SteadyMemory(), base_)
+                     .value_or(internal::PeHeaders{})),
         code_(headers_, {base_.As<const uint8_t>(), headers_.nt.OptionalHeader.SizeOfImage},
               PeCode::Layout::kLoaded) {}
 
@@ -186,8 +187,9 @@ void Compare(const LoadedDll& dll, RuntimeFunction function, Unwinders& unwinder
     const std::span rest = std::span(all).subspan(i);
     const bool is_missed = IsRightForPopsAnd(Instruction::Op::kJump, rest, *rule) ||
                            IsRightForPopsAnd(Instruction::Op::kReturn, rest, *rule);
-    tallies.Count(is_missed ? "in epilogues that Wine misses" : "wrong",
-                  [&] { return where() + ": " + ours + ", not " + systems; });
+    tallies.Count(is_missed ? "in epilogues that Wine misses" : "wrong", [&] {
+      return where().append(": ").append(ours).append(", not ").append(systems);
+    });
   }
 }
 
@@ -240,6 +242,13 @@ TEST(Pdata, InferenceAgreesAt99Point9PercentOfInstructions) {
 
 // Code and unwind data in one buffer, as a JIT would have them.
 class HandBuilt : public testing::Test, public pdata::ImageBytes {
+ public:
+  bool Read(Rva from, std::span<uint8_t> to) const override {
+    if (Raw(from) + to.size() > bytes_.size()) return false;
+    std::ranges::copy_n(bytes_.begin() + Raw(from), std::ssize(to), to.begin());
+    return true;
+  }
+
  protected:
   using Bytes = std::vector<uint8_t>;
 
@@ -265,12 +274,6 @@ class HandBuilt : public testing::Test, public pdata::ImageBytes {
     const auto rule = pdata::ImportFunction(*this, function).RuleAt(CodeOffset{offset});
     EXPECT_EQ(rule, pdata::ReadRule(*this, function, function.begin + offset));
     return rule ? ToString(*rule) : "none";
-  }
-
-  bool Read(Rva from, std::span<uint8_t> to) const override {
-    if (Raw(from) + to.size() > bytes_.size()) return false;
-    std::ranges::copy_n(bytes_.begin() + Raw(from), std::ssize(to), to.begin());
-    return true;
   }
 
   // push rbx; sub rsp, 32

@@ -156,8 +156,8 @@ TEST(Sampler, AllThreadsAreFoundAndTheProfilersOwnAreLeftOut) {
 // Runs a plugin's function, from the DLL's load to its unload. Returns where it was loaded.
 HMODULE RunPlugin(const std::filesystem::path& path, const char* function, int64_t milliseconds) {
   HMODULE plugin = LoadLibraryW(path.c_str());
-  auto* work =
-      reinterpret_cast<long (*)(long)>(reinterpret_cast<void*>(GetProcAddress(plugin, function)));
+  auto* work = reinterpret_cast<long (*)(long)>(
+      reinterpret_cast<void (*)()>(GetProcAddress(plugin, function)));
   // On a busy machine, Wine gets to stop a thread mostly as that reads its clock. So it does so
   // rarely.
   const long turns = milliseconds > 1 ? 50'000'000 : 100'000;

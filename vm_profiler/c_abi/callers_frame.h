@@ -8,9 +8,11 @@ namespace vmp::internal {
 [[gnu::always_inline]] inline FramePoint CallersFramePoint() {
   // Asking for the frame's address makes the function save the frame pointer. On AArch64 it then
   // points at the saved value. On x86-64 it is pushed first, but Win64 may point it elsewhere.
-  const auto* volatile record = static_cast<const Address*>(__builtin_frame_address(0));
+  [[maybe_unused]] const auto* const volatile frame =
+      static_cast<const Address*>(__builtin_frame_address(0));
   const Address cfa = Address::Of(__builtin_dwarf_cfa());
-  if (!cpu::kLinkRegister) record = (cfa - 2 * kWordSize).As<const Address>();
+  const Address* const record =
+      cpu::kLinkRegister ? frame : (cfa - 2 * kWordSize).As<const Address>();
   return {cpu::StripSignature(Address::Of(__builtin_return_address(0))), cfa, *record};
 }
 

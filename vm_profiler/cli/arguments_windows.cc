@@ -19,6 +19,7 @@ void UseUtf8Arguments(int& argc, char**& argv) {
   for (const wchar_t* argument : std::span(wide, static_cast<size_t>(argc)))
     arguments.push_back(internal::Narrow(argument));
   LocalFree(static_cast<void*>(wide));
+  pointers.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) pointers.push_back(argument.data());
   pointers.push_back(nullptr);
   argv = pointers.data();

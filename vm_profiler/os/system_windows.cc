@@ -16,8 +16,8 @@ constexpr std::wstring_view kLongNetworkPrefix = LR"(\\?\UNC\)";
 std::wstring Widen(std::string_view utf8) {
   std::wstring wide(utf8.size(), L'\0');
   const auto size = static_cast<int>(utf8.size());
-  wide.resize(
-      static_cast<size_t>(MultiByteToWideChar(CP_UTF8, 0, utf8.data(), size, wide.data(), size)));
+  const char* const bytes = std::to_address(utf8.begin());
+  wide.resize(static_cast<size_t>(MultiByteToWideChar(CP_UTF8, 0, bytes, size, wide.data(), size)));
   return wide;
 }
 

@@ -39,7 +39,7 @@ std::string PlainPath(std::wstring_view path);
 template <typename Function>
 Function* FindInNtdll(const char* name) {
   return reinterpret_cast<Function*>(
-      reinterpret_cast<void*>(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name)));
+      reinterpret_cast<void (*)()>(GetProcAddress(GetModuleHandleW(L"ntdll.dll"), name)));
 }
 
 // Keeps the library loaded for good, for the sake of a thread or a callback that is never ended.

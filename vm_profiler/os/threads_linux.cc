@@ -70,7 +70,9 @@ constinit const nanoseconds ThreadClock::kTick{0};
 ThreadClock::ThreadClock(ThreadId thread)
     : clock_{static_cast<uint32_t>(OsThread::Of(thread).cpu_clock)} {}
 
-ThreadClock::~ThreadClock() = default;  // NOLINT(*-trivially-destructible): only on this system.
+ThreadClock::~ThreadClock() {
+  // A clock has an id here, and no handle to close.
+}
 
 nanoseconds ThreadClock::Read() const { return internal::Read(static_cast<clockid_t>(clock_)); }
 

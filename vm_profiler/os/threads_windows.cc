@@ -44,7 +44,7 @@ constinit QueryThread* query_thread = nullptr;
 [[gnu::constructor(101)]] void FindFunctions() {
   const auto find = []<typename Function>(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(
-        reinterpret_cast<void*>(GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), name)));
+        reinterpret_cast<void (*)()>(GetProcAddress(GetModuleHandleW(L"kernelbase.dll"), name)));
   };
   find(get_thread_description, "GetThreadDescription");
   find(set_thread_description, "SetThreadDescription");

@@ -47,8 +47,10 @@ void SamplerThread::RunSampler() {
     WaitForSingleObject(wake_[kSampler].get(), INFINITE);
     is_idle_ = false;
     for (const Role guard : {kEarlierGuard, kLaterGuard}) SetEvent(wake_[guard].get());
-    while (const std::optional<nanoseconds> next = round_())
+    while (const std::optional<nanoseconds> next = round_()) {
+      // NOLINTNEXTLINE(*-unchecked-optional-access): Start makes the timer before this thread.
       timer_->SleepUntil(*next, wake_[kSampler].get());
+    }
     is_idle_ = true;
   }
 }

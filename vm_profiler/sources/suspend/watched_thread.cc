@@ -66,6 +66,7 @@ void WatchedThread::Look(const MemoryReader& process, const SystemCalls& system_
   };
   const std::unique_ptr<void, decltype(resume)> suspended(handle(), resume);
   // SuspendThread only asks. Reading the context waits until the thread has stopped.
+  // NOLINTNEXTLINE(misc-redundant-expression): each flag includes that of the CPU.
   CONTEXT saved{.ContextFlags = CONTEXT_CONTROL | CONTEXT_INTEGER};
   if (GetThreadContext(handle(), &saved) != 0) {
     Context context = ContextFromSignal(&saved);
