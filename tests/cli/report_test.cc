@@ -93,6 +93,15 @@ TEST_F(Reports, PprofDisassemblesNativeCodeAtTheSameAddresses) {
   }
 }
 
+TEST_F(Reports, AFunctionWithNoSymbolHasOneListingAndAFileDoesNotDifferFromItself) {
+  Output("seq 900000 >numbers; vmp record --keep-code -o p.pb.gz -- gzip -9 numbers");
+  EXPECT_EQ(
+      Output("vmp report p.pb.gz --instructions | awk '/native at/ { print $1 }' | sort | uniq -d"),
+      "");
+  EXPECT_THAT(Output("vmp report p.pb.gz --instructions"), HasSubstr("gzip+0x"));
+  EXPECT_THAT(Output("vmp diff p.pb.gz p.pb.gz"), HasSubstr("(all)\n\n0 of "));
+}
+
 TEST_F(Reports, GosOwnProfilesAreReadWithTheTotalsThatPprofFinds) {
   Output(R"(cat >a_test.go <<END
 package a
@@ -101,7 +110,7 @@ var kept [][]byte
 func TestWork(t *testing.T) { for i := 0; i < 3000000; i++ { kept = append(kept[:len(kept)%999], make([]byte, 500)) } }
 END
     go test -cpuprofile cpu.prof -memprofile mem.prof a_test.go)");
-  const std::string total = " | sed -n 's/.* of \\([0-9]*\\).* total$/\\1/p'";
+  const std::string total = R"( | sed -n 's/.* of \([0-9]*\).* total$/\1/p')";
   const std::string milliseconds = Output("go tool pprof -top -unit=ms cpu.prof" + total);
   EXPECT_THAT(Output("vmp report cpu.prof"),
               HasSubstr("over " + std::to_string(std::stoi(milliseconds)) + ".0 ms of CPU time"));
@@ -129,6 +138,8 @@ TEST_F(Reports, BadInputIsRefusedWithItsCauseAndNothingIsOverwritten) {
   EXPECT_THAT(ErrorOf("vmp report p.folded --metric live-bytes"), HasSubstr("no allocations"));
   EXPECT_THAT(ErrorOf("vmp diff p.folded p.folded -o d.json"),
               HasSubstr("only as .html or .folded"));
+  EXPECT_THAT(ErrorOf("vmp record --label thread=a -- true"), HasSubstr("cannot set"));
+  EXPECT_THAT(ErrorOf("vmp record --on-save 'cp -t up;' -- true"), HasSubstr("where it goes"));
   EXPECT_THAT(ErrorOf("vmp record --label zone -- true"), HasSubstr("is not KEY=VALUE"));
 }
 

@@ -60,6 +60,7 @@ TEST(Pprof, AllocationsComeBackAsTotals) {
     EXPECT_EQ(ToFolded(read), ToFolded(original));
   }
   EXPECT_THAT(Summarize(read), HasSubstr("3.0 KiB  75.0%  Array"));
+  EXPECT_EQ(read.allocation_interval, 4096);
   EXPECT_THAT(ApplyView(read, {.to = 1ms}), FailsWith("only totals"));
 }
 
@@ -142,12 +143,13 @@ TEST(Folded, OtherToolsScriptFramesAreKnown) {
 
 TEST(Folded, HowItWasSavedMakesNoDifference) {
   using namespace std::string_literals;
-  for (const std::string& text : {"a;é b 1\nc 2"s, "\uFEFFa;é b 1\r\nc 2\r\n\r\n"s,
-                                  "# made by x\n a;é b\t1 \n\nc  1\nc 1\nd 0\n"s,
-                                  "\xff\xfe"
-                                  "a\0;\0\xe9\0 \0b\0 \0"
-                                  "1\0\r\0\n\0c\0 \0"
-                                  "2\0"s})
+  for (const std::string& text :
+       {"a;é b 1\nc 2"s, "a;é b 1\rc 2\r"s, "\uFEFFa;é b 1\r\nc 2\r\n\r\n"s,
+        "# made by x\n a;é b\t1 \n\nc  1\nc 1\nd 0\n"s,
+        "\xff\xfe"
+        "a\0;\0\xe9\0 \0b\0 \0"
+        "1\0\r\0\n\0c\0 \0"
+        "2\0"s})
     EXPECT_EQ(ToFolded(Read(text).value()), "a;é b 1\nc 2\n");
 }
 
@@ -155,6 +157,7 @@ TEST(AnyFile, AnErrorNamesItsCause) {
   EXPECT_THAT(Read(""), FailsWith("no stacks"));
   EXPECT_THAT(Read("a;b 1\na;c"), FailsWith("line 2 does not end in a whole number"));
   EXPECT_THAT(Read("a 1.5\n"), FailsWith("line 1"));
+  EXPECT_THAT(Read("a 1 2\nb 0 3\n"), FailsWith("two counts"));
   EXPECT_THAT(Read("a -1\n"), FailsWith("negative"));
   EXPECT_THAT(Read("a 9000000000000000000\n"), FailsWith("too large"));
   EXPECT_THAT(Read(ToFirefox(Known().profile())), FailsWith("it is JSON"));

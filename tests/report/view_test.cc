@@ -89,6 +89,7 @@ TEST(View, WhatIsNotThereIsAnErrorThatSaysWhatIs) {
   EXPECT_THAT(ApplyView(known, {.thread = "x"}), FailsWith("has helper (101), main (100)"));
   EXPECT_THAT(ApplyView(known, {.process = "x"}), FailsWith("has toy (100)"));
   EXPECT_THAT(ApplyView(known, {.labels = {{"isolate", "c"}}}), FailsWith("isolate=a, isolate=b"));
+  EXPECT_THAT(ApplyView(known, {.thread = "helper", .from = 20ms}), FailsWith("no sample is in"));
   EXPECT_THAT(ApplyView(known, {.from = 1s}), FailsWith("ends at 100 ms"));
   EXPECT_THAT(ApplyView(known, {.from = 2ms, .to = 1ms}), FailsWith("end after that"));
   EXPECT_THAT(ApplyView(Fixture().profile(), {.script_only = true}), FailsWith("no script frames"));

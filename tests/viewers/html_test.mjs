@@ -91,7 +91,7 @@ for (const name of BROWSERS) {
       await reader.pick('#label', 'Any');
       await reader.pick('#thread', 'main');
       await page.$eval('#from', (field) => (field.value = '0.004'));
-      await page.$eval('#to', (field) => (field.value = '0.012') && field.dispatchEvent(new Event('change')));
+      await page.$eval('#to', (field) => Object.assign(field, {value: '0.012'}).dispatchEvent(new Event('change')));
       assert.match(run('./vmp', 'report', 'known.pb.gz', '--thread', 'main', '--from', '0.004', '--to', '0.012'), /over 8.0 ms/);
       assert.equal(await reader.text('#total'), '8.0 ms of CPU time');
 

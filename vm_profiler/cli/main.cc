@@ -96,6 +96,11 @@ void AddRecordOptions(CLI::App& record, RecordOptions& options) {
 
 // Returns what is wrong with a combination of options, or null.
 const char* FindConflict(const RecordOptions& options) {
+  for (const char* own : {"heap", "process", "process_id", "thread", "thread_id", "tier", "type"}) {
+    if (options.labels.contains(own))
+      return "--label cannot set heap, process, process_id, thread, thread_id, tier or type, which "
+             "a profile has already";
+  }
   const bool attaches = options.process != 0;
   if (attaches && !options.command.empty()) return "give either --pid or a command, not both";
   if (attaches && options.plan.engine == internal::EngineChoice::kInside)
@@ -104,6 +109,12 @@ const char* FindConflict(const RecordOptions& options) {
       (attaches || options.plan.engine == internal::EngineChoice::kOutside))
     return "--alloc needs an agent in the program, so it cannot go with --pid or --engine outside";
   return nullptr;
+}
+
+int ExitStatusOf(const Status& done) {
+  if (done.ok()) return 0;
+  Say(internal::OneLineName(done.error().message));
+  return kExitOwnFailure;
 }
 
 int Main(int argc, char** argv) {
@@ -138,11 +149,8 @@ int Main(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? 0 : kExitOwnFailure;
   }
-  if (reads_files) {
-    const Status done = diff.parsed() ? Diff(report_options) : Report(report_options);
-    if (!done.ok()) Say(internal::OneLineName(done.error().message));
-    return done.ok() ? 0 : kExitOwnFailure;
-  }
+  if (reads_files)
+    return ExitStatusOf(diff.parsed() ? Diff(report_options) : Report(report_options));
   if (start->parsed() || stop->parsed()) return SetPaused(process, stop->parsed());
   if (verify.parsed()) {
     options.plan = {.engine = internal::EngineChoice::kInside, .clock = Clock::kNone};

@@ -27,11 +27,20 @@ namespace {
 using internal::FileDescriptor;
 
 // The file is the shell's $1, and so is never read as its text.
+Result<std::string> WithFile(std::string command) {
+  for (const char* mention : {"$1", "${1", "$@"}) {
+    if (command.find(mention) != std::string::npos) return command;
+  }
+  command.erase(command.find_last_not_of(" \t\n") + 1);
+  // The file would be run as a program, or be part of a comment.
+  if (std::string_view(";&|").find(command.back()) != std::string_view::npos ||
+      command.find(" #") != std::string::npos)
+    return InvalidArgument(
+        R"(the file cannot follow that command of --on-save. Put "$1" where it goes)");
+  return command + R"( "$1")";
+}
+
 void RunCommand(std::string command, std::string path) {
-  const bool places_file = command.find("$1") != std::string::npos ||
-                           command.find("${1") != std::string::npos ||
-                           command.find("$@") != std::string::npos;
-  if (!places_file) command.erase(command.find_last_not_of(" \t\n") + 1).append(R"( "$1")");
   std::string shell = "sh";
   std::string flag = "-c";
   const std::array<char*, 6> arguments = {shell.data(), flag.data(), command.data(), shell.data(),
@@ -59,8 +68,7 @@ void RunCommand(std::string command, std::string path) {
     if (descriptor != socket && descriptor != STDERR_FILENO) close(descriptor);
   }
   // Standard output is the program's, and may be a pipe to another.
-  const int nothing = open("/dev/null", O_RDONLY);  // It becomes standard input.
-  dup2(nothing == STDIN_FILENO ? STDERR_FILENO : nothing, STDOUT_FILENO);
+  if (open("/dev/null", O_RDONLY) == STDIN_FILENO) dup2(STDERR_FILENO, STDOUT_FILENO);
 
   std::mutex mutex;
   std::condition_variable has_news;
@@ -114,6 +122,8 @@ class DetachedHook final : public SaveHook {
 }  // namespace
 
 Result<std::shared_ptr<SaveHook>> SaveHook::Start(const std::string& command) {
+  const Result<std::string> whole = WithFile(command);
+  if (!whole.ok()) return whole.error();
   std::array<int, 2> ends{};
   if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0)
     return internal::SystemError("cannot prepare for --on-save");
@@ -121,7 +131,7 @@ Result<std::shared_ptr<SaveHook>> SaveHook::Start(const std::string& command) {
   const FileDescriptor theirs(ends[1]);
   const pid_t go_between = fork();
   if (go_between == 0) {
-    if (fork() == 0) Serve(theirs.number(), command);
+    if (fork() == 0) Serve(theirs.number(), whole.value());
     _exit(0);
   }
   if (go_between < 0) return internal::SystemError("cannot prepare for --on-save");

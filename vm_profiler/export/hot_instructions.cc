@@ -91,8 +91,10 @@ std::vector<Row> NearSamples(const std::vector<Row>& all) {
 }
 
 std::vector<SampledCode> FindSampledCode(const Profile& profile) {
-  // A piece of nameless code may reach into the next function, so the function is in the key.
-  std::map<std::pair<CodeIndex, FunctionIndex>, SampledCode> found;
+  // A piece of nameless code may reach into the next function, so the function is in the key. A
+  // native function whose end is not known has been kept in several lengths, which are all the same
+  // code.
+  std::map<std::tuple<CodeIndex, Address, FunctionIndex>, SampledCode> found;
   const std::vector<int64_t> weights = WeightsByStack(profile, Profile::Metric::kTime);
   for (size_t stack = 0; stack < weights.size(); ++stack) {
     const Profile::Frame& frame = profile[RunningFrameOf(profile, static_cast<StackIndex>(stack))];
@@ -100,8 +102,11 @@ std::vector<SampledCode> FindSampledCode(const Profile& profile) {
         Raw(frame.code_offset) >= profile[frame.code].bytes.size())
       continue;
     const FunctionIndex owner = frame.inline_depth > 0 ? frame.inlined_into : frame.function;
-    SampledCode& sampled = found[{frame.code, owner}];
-    sampled.code = &profile[frame.code];
+    const Profile::Code& code = profile[frame.code];
+    SampledCode& sampled =
+        found[{frame.tier == Tier::kNative ? CodeIndex::kNone : frame.code, code.start, owner}];
+    if (sampled.code == nullptr || sampled.code->bytes.size() < code.bytes.size())
+      sampled.code = &code;
     sampled.listing.function = owner;
     sampled.listing.tier = frame.tier;
     sampled.listing.start = sampled.code->start;

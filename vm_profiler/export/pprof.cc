@@ -266,6 +266,7 @@ class PprofWriter {
     message.add_string(DetailsField::kCpu, std::string(cpu::kName));
     message.add_bool(DetailsField::kHasEachSample, has_each_sample());
     message.add_bool(DetailsField::kKeepsCode, profile_.keeps_code);
+    message.add_uint64(DetailsField::kAllocationInterval, profile_.allocation_interval);
     Profile::Counts counts;
     std::set<std::string> warnings = profile_.warnings;
     for (const Profile::Thread& thread : profile_.threads) {

@@ -83,6 +83,7 @@ enum class DetailsField : Tag {
   kLostToOverload,
   kHasEachSample,
   kKeepsCode,
+  kAllocationInterval,
 };
 enum class CodeField : Tag { kStart = 1, kBytes };
 enum class SourceField : Tag { kFile = 1, kText };

@@ -28,11 +28,7 @@ class NewStacks {
       frame.inlined_into = below.inline_depth > 0 ? below.inlined_into : below.function;
     }
     if (frame != profile_[index]) index = AddFrame(frame);
-
-    const auto [entry, is_new] = stacks_.try_emplace(
-        uint64_t{Raw(caller)} << 32 | Raw(index), static_cast<StackIndex>(profile_.stacks.size()));
-    if (is_new) profile_.stacks.push_back({caller, index});
-    return entry->second;
+    return stacks_.Intern({caller, index}, profile_.stacks);
   }
 
   FrameIndex AddFrame(const Profile::Frame& frame) {
@@ -46,7 +42,7 @@ class NewStacks {
 
  private:
   Profile& profile_;
-  std::unordered_map<uint64_t, StackIndex> stacks_;
+  StackTable stacks_;
   std::map<Profile::Frame, FrameIndex> added_frames_;
 };
 

@@ -59,7 +59,7 @@ Status KeepLabels(Profile& profile, const Profile::LabelSet& wanted) {
   return {};
 }
 
-// What came before the stretch is left out as the profile is copied.
+// The other events from before the stretch are left out as the profile is copied.
 Status EndStretch(Profile& profile, const View& view) {
   if (view.from.count() == 0 && !view.to) return {};
   if (view.from.count() < 0 || (view.to && *view.to <= view.from))
@@ -71,6 +71,8 @@ Status EndStretch(Profile& profile, const View& view) {
                                            std::to_string(profile.duration.count() / 1'000'000) +
                                            " ms, before the stretch of time begins"};
   }
+  for (Profile::Thread& thread : profile.threads)
+    std::erase_if(thread.samples, [&view](const auto& sample) { return sample.time < view.from; });
   if (!view.to) return {};
 
   const nanoseconds end = *view.to;
@@ -140,6 +142,9 @@ Result<Profile> ApplyView(const Profile& profile, const View& view) {
     return thread.samples.empty() && thread.markers.empty() && thread.allocations.empty() &&
            thread.failure.empty();
   });
+  if (narrowed.threads.empty() &&
+      view != View{.script_only = view.script_only, .merge_tiers = view.merge_tiers})
+    return Error{ErrorCode::kNotFound, "no sample is in all that the view asks for"};
   for (Profile::Thread& thread : narrowed.threads) {
     const auto stackless = std::ranges::count(thread.samples, Profile::Sample::Quality::kNoStack,
                                               &Profile::Sample::quality);

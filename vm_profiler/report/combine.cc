@@ -82,10 +82,12 @@ void AgreeOnDetail(std::span<Profile> profiles) {
 
 // Gives each function of `before` the file, line and module of its namesake in `after`. A name that
 // a file has twice, as anonymous functions do, must have the same line too.
-void AlignFunctions(Profile& before, const Profile& after) {
-  using Key = std::tuple<std::string, std::string, Profile::Function::Kind>;
+void AlignFunctions(Profile& before, Profile& after) {
+  using Key = std::tuple<std::string, std::string, std::string, Profile::Function::Kind>;
   const auto key_of = [](const Profile& profile, const Profile::Function& function) {
-    return Key(function.name, FileName(FileOrModuleOf(profile, function)), function.kind);
+    const std::string_view module =
+        function.module != ModuleIndex::kNone ? FileName(profile[function.module].path) : "";
+    return Key(function.name, FileName(function.file), module, function.kind);
   };
   std::map<Key, std::set<uint32_t>> lines_before;
   for (const Profile::Function& function : before.functions)
@@ -93,6 +95,10 @@ void AlignFunctions(Profile& before, const Profile& after) {
   std::map<Key, std::map<uint32_t, const Profile::Function*>> namesakes;
   for (const Profile::Function& function : after.functions)
     namesakes[key_of(after, function)].emplace(function.line, &function);
+
+  // A header that is included by several paths gives several entries for one function.
+  for (Profile::Function& function : after.functions)
+    function = *namesakes[key_of(after, function)].at(function.line);
 
   const size_t first_new_module = before.modules.size();
   before.modules.insert(before.modules.end(), after.modules.begin(), after.modules.end());

@@ -79,8 +79,10 @@ class FoldedReader {
  public:
   Profile Read(std::string_view text) && {
     profile().is_aggregated = true;
+    const char line_end = text.find('\n') != std::string_view::npos ? '\n' : '\r';
+    bool are_all_pairs = true;
     for (size_t number = 1; !text.empty(); ++number) {
-      const std::string_view line = Trimmed(TakeUpTo('\n', text));
+      const std::string_view line = Trimmed(TakeUpTo(line_end, text));
       if (line.empty() || line.starts_with('#')) continue;
       const size_t blank = line.find_last_of(kBlanks);
       const auto count = AsNumber<int64_t>(line.substr(blank + 1));
@@ -90,9 +92,15 @@ class FoldedReader {
             " does not end in a whole number, so it is cut short or is not a folded stack: " +
             Shortened(line.substr(line.size() - std::min<size_t>(line.size(), 60))));
       }
-      AddStack(Trimmed(line.substr(0, blank)), *count);
+      const std::string_view stack = Trimmed(line.substr(0, blank));
+      const size_t last_word = stack.rfind(' ');
+      are_all_pairs &= last_word != std::string_view::npos &&
+                       AsNumber<int64_t>(stack.substr(last_word + 1)).has_value();
+      AddStack(stack, *count);
     }
     if (profile().threads.empty()) throw BadProfile("it has no stacks");
+    if (are_all_pairs)
+      throw BadProfile("each line has two counts, as in a difference of two profiles");
     builder_.CountIn("samples");
     return std::move(profile());
   }
@@ -140,7 +148,6 @@ class FoldedReader {
     if (!tier || leaf.tier != Tier::kJit) return false;
     leaf.tier = *tier;
     frames.back() = builder_.AddFrame(leaf);
-    profile().merges_tiers = true;
     return true;
   }
 
@@ -149,6 +156,7 @@ class FoldedReader {
     if (const auto known = frames_.find(text); known != frames_.end()) return known->second;
     if (IsNameOfNote(text))
       return frames_[text] = builder_.AddNote(text.substr(1, text.size() - 2));
+    profile().merges_tiers |= text.ends_with(" [script]");
     const Label label = ParseLabel(text);
     Profile::Frame frame{.position = label.frame.position, .tier = label.tier};
     if (label.is_inlined && caller) {

@@ -100,8 +100,8 @@ class PprofReader {
         nanoseconds(std::max<int64_t>(period * NanosecondsIn(period_type.unit), 1));
 
     if (allocated_.bytes || live_.bytes) {
-      profile().allocation_interval =
-          period_type.unit == "bytes" ? std::max<int64_t>(period, 1) : 1;
+      has_period_in_bytes_ = period_type.unit == "bytes";
+      profile().allocation_interval = std::max<int64_t>(period, 1);
       if (weight_ != preferred)
         profile().metric = live_.bytes == preferred ? Metric::kLiveBytes : Metric::kAllocatedBytes;
       if (!weight_) profile().clock = Clock::kNone;
@@ -240,6 +240,7 @@ class PprofReader {
   void AddBlock(Profile::Allocation block, int64_t objects, int64_t bytes,
                 Profile::Thread& thread) {
     if (builder_.Weigh(bytes) == 0) return;
+    smallest_total_ = std::min(smallest_total_, static_cast<uint64_t>(bytes));
     block.id = AllocationId{++block_count_};
     block.size = static_cast<uint64_t>(bytes / std::clamp<int64_t>(objects, 1, bytes));
     block.count = static_cast<double>(bytes) / static_cast<double>(block.size);
@@ -247,6 +248,11 @@ class PprofReader {
   }
 
   void Finish() {
+    // A file has one period, which may be of time. No sample stands for less than the interval.
+    if (profile().allocation_interval != 0 && !has_period_in_bytes_) {
+      const uint64_t own = details_.Number(DetailsField::kAllocationInterval);
+      profile().allocation_interval = own != 0 ? own : smallest_total_;
+    }
     if (weight_ && nanoseconds_in_unit_ == 0) builder_.CountIn(std::string(types_[*weight_].name));
     for (Profile::Thread& thread : profile().threads)
       std::ranges::stable_sort(thread.samples, {}, &Profile::Sample::time);
@@ -272,6 +278,8 @@ class PprofReader {
   HeapColumns allocated_;
   HeapColumns live_;
   uint64_t block_count_ = 0;
+  uint64_t smallest_total_ = INT32_MAX;
+  bool has_period_in_bytes_ = false;
 };
 
 }  // namespace
