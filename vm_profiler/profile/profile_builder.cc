@@ -79,8 +79,7 @@ FrameIndex ProfileBuilder::AddNote(std::string_view text, Provenance provenance)
 }
 
 StackIndex ProfileBuilder::AddStack(StackIndex caller, FrameIndex frame) {
-  return Intern(stacks_, uint64_t{Raw(caller)} << 32 | Raw(frame), profile_.stacks,
-                Profile::Stack{caller, frame});
+  return stacks_.Intern({caller, frame}, profile_.stacks);
 }
 
 StackIndex ProfileBuilder::AddStack(StackIndex caller, std::span<const FrameIndex> frames) {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "vm_profiler/profile.h"
+#include "vm_profiler/profile/stack_table.h"
 
 namespace vmp::internal {
 
@@ -68,7 +69,7 @@ class ProfileBuilder {
   std::map<ModuleKey, ModuleIndex> modules_;
   std::map<Profile::Function, FunctionIndex> functions_;
   std::map<Profile::Frame, FrameIndex> frames_;
-  std::unordered_map<uint64_t, StackIndex> stacks_;
+  StackTable stacks_;
   std::map<Profile::LabelSet, LabelSetIndex> label_sets_ = {{{}, LabelSetIndex::kEmpty}};
   std::map<std::pair<ThreadId, uint64_t>, size_t> threads_;
   std::map<std::string, TypeIndex> types_;
