@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 
 #include <fstream>
+#include <iterator>
+#include <sstream>
 
 #include "tests/real_vms/node_fixture.h"
 
@@ -127,6 +129,37 @@ if (isMainThread) [start(1), start(1)]; else console.log(inWorker());
   EXPECT_EQ(result.status, 0) << result.err;
   EXPECT_TRUE(HasStack(R"(node::worker::Worker::Run\(\);.*;inWorker \[optimized\])"));
   EXPECT_GT(Count(";inWorker ["), 200);
+}
+
+// Were each module to cost more than the last, these would take ten times as long as a plain run.
+TEST_P(Node, ManyWebAssemblyModulesCostLittle) {
+  const auto seconds = [this](const std::string& launcher) {
+    return std::stod(
+               WithNode(
+                   launcher +
+                   R"sh($node -e 'require(process.argv[1]); console.log(process.cpuUsage().user + process.cpuUsage().system)' \
+        "$tree/tests/benchmarks/workloads/wasm_modules.cjs" 8000)sh")
+                   .out) /
+           1e6;
+  };
+  EXPECT_LT(seconds("vmp record -o p.folded -- "), 4 * seconds(""));
+}
+
+TEST_P(Node, DeadFunctionsAreForgottenAndLiveOnesAreNot) {
+  std::ofstream(directory / "app.js") << R"(
+function survivor(turns) { let x = 0; while (turns--) x = (x + turns) % 1009; return x; }
+survivor(1);
+require(process.argv[3]);
+survivor(3e7);)";
+  std::istringstream sizes(
+      WithNode(
+          R"(vmp record -o p.folded -- $node --jitless --no-flush-bytecode --no-compilation-cache \
+      --expose-gc app.js 200000 "$tree/tests/benchmarks/workloads/dead_functions.cjs")")
+          .out);
+  const std::vector<int> mebibytes{std::istream_iterator<int>(sizes), {}};
+  ASSERT_EQ(mebibytes.size(), 5);
+  EXPECT_LT(mebibytes[4] - mebibytes[1], 25);  // Keeping those 120,000 functions would take 100.
+  EXPECT_GT(Count(";survivor [interpreted]"), 100);
 }
 
 TEST_P(Node, ItsOwnOptionsAndChildrenAreKept) {

@@ -11,6 +11,9 @@
 
 namespace vmp::v8_adapter {
 
+inline constexpr size_t kPageSize = 4096;
+inline Address PageOf(Address address) { return address - address.value() % kPageSize; }
+
 // Copies the range, up to the first page that cannot be read. Returns whether that was all of it.
 inline bool Copy(AddressRange range, void* destination) {
   thread_local const pid_t thread = gettid();

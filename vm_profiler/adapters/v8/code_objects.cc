@@ -210,6 +210,18 @@ size_t SizeOfBytecode(std::span<const uint8_t> bytecodes, std::span<const uint8_
 
 }  // namespace
 
+bool IsStillBytecode(Address first_bytecode) {
+  const int type = ValueOr(&v8dbg_type_BytecodeArray__BYTECODE_ARRAY_TYPE);
+  const int type_field = ValueOr(&v8dbg_class_Map__instance_type__uint16_t);
+  if (type < 0 || type_field < 0 || FirstBytecodeField() < 0) return true;
+  // All bytecode has one map, which is never freed.
+  thread_local Address known_map;
+  const std::optional<Address> map = Read<Address>(first_bytecode - FirstBytecodeField());
+  if (!map) return false;
+  if (known_map == Address() && Read<uint16_t>(*map - 1 + type_field) == type) known_map = *map;
+  return known_map == Address() || *map == known_map;
+}
+
 std::optional<OptimizedCode> ReadOptimizedCode(AddressRange code, int v8_major_version) {
   const std::optional<Object> object = FindCodeObject(code.start);
   if (!object) return std::nullopt;

@@ -46,6 +46,10 @@ struct BaselineCode {
   std::vector<Step> steps;
 };
 
+// Whether a function's bytecode still begins at the address. If that cannot be told, it is taken
+// to. This one may be called in any event that is not part of a garbage collection.
+bool IsStillBytecode(Address first_bytecode);
+
 std::optional<OptimizedCode> ReadOptimizedCode(AddressRange code, int v8_major_version);
 // `bytecode_sizes` has a row for each of the three widths of operands.
 std::optional<BaselineCode> ReadBaselineCode(AddressRange code,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "codemap/code_map.h"
@@ -27,6 +28,16 @@ void CoverStackScanner(CodeMap& map, Address anywhere_in_v8);
 // V8 may map its built-ins again at the end of an isolate's code, for shorter calls.
 std::optional<Address> FindCopyOfBuiltins(AddressRange builtins, AddressRange isolates_code);
 
-std::optional<AddressRange> FindMapping(Address address);
+// V8 does not announce WebAssembly's jump tables, which lie before the first function of each
+// module. The process's list of mappings would show where, but is too slow to read for each module.
+// One thread at a time.
+class JumpTables {
+ public:
+  // Call this for each function. It returns each range of tables once.
+  std::optional<AddressRange> FindBefore(AddressRange function);
+
+ private:
+  std::set<Address> known_pages_;
+};
 
 }  // namespace vmp::v8_adapter

@@ -5,9 +5,9 @@
 
 #include "codemap/infer/infer.h"
 #include "codemap/layouts.h"
+#include "vm_profiler/adapters/v8/code_frames.h"
 #include "vm_profiler/adapters/v8/code_memory.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
-#include "vm_profiler/native_modules.h"
 #include "vm_profiler/os/memory_map_linux.h"
 
 // V8 exports these for debuggers.
@@ -130,6 +130,9 @@ UnwindTable WithResumedSlots(size_t size, const UnwindTable& rules) {
 UnwindTable RulesFor(AddressRange code, const CodeName& name) {
   const std::span bytes(code.start.As<const uint8_t>(), code.size);
   if (bytes.empty()) return {};
+  if (name.compiler != JsCompiler::kNone) {
+    if (std::optional<UnwindTable> usual = RulesOfUsualFrame(bytes)) return std::move(*usual);
+  }
   constexpr uint8_t kInt3 = 0xcc;
   InferOptions options{.callees_pop_arguments = true};
   // Sparkplug has a built-in make its frames, and so does Liftoff unless it makes its own.
@@ -189,21 +192,20 @@ void CoverStackScanner(CodeMap& map, Address anywhere_in_v8) {
   // push rbp; mov rbp, rsp; push 0xcdcdcd
   constexpr std::array<uint8_t, 9> kStart = {0x55, 0x48, 0x89, 0xe5, 0x68, 0xcd, 0xcd, 0xcd, 0};
   constexpr size_t kLongest = 128;
-  // The process's own map has native rules only while a profile is taken inside the process.
-  CodeMap native_code;
-  const NativeModules modules(native_code);
-  const CodeMap::Reader reader(native_code);
-  const AddressRange v8 = FindMapping(anywhere_in_v8).value_or(AddressRange());
+  const AddressRange v8 =
+      internal::FindOwnMapping(anywhere_in_v8).value_or(internal::MappingAround()).range;
   if (v8.size <= kLongest) return;
-  AddressRange routine{
-      Address::Of(memmem(v8.start.As<void>(), v8.size - kLongest, kStart.data(), kStart.size()))};
-  while (routine.start != Address() && routine.size < kLongest && !reader.RuleAt(routine.end()))
-    ++routine.size;
-  if (routine.size > 0) (void)map.AddOverride({.range = routine, .rules = RulesFor(routine, {})});
+  const Address start =
+      Address::Of(memmem(v8.start.As<void>(), v8.size - kLongest, kStart.data(), kStart.size()));
+  if (start == Address()) return;
+  // pop rbp; ret
+  const AddressRange routine{start,
+                             OffsetAfter({start.As<const uint8_t>(), kLongest}, {0x5d, 0xc3})};
+  if (routine.size < kLongest)
+    (void)map.AddOverride({.range = routine, .rules = RulesFor(routine, {})});
 }
 
 std::optional<Address> FindCopyOfBuiltins(AddressRange builtins, AddressRange isolates_code) {
-  constexpr size_t kPageSize = 4096;
   constexpr size_t kMostSlack = size_t{1} << 20;
   using Sample = std::array<char, 256>;
   const std::optional<Sample> original = Read<Sample>(builtins.start);
@@ -215,9 +217,22 @@ std::optional<Address> FindCopyOfBuiltins(AddressRange builtins, AddressRange is
   return std::nullopt;
 }
 
-std::optional<AddressRange> FindMapping(Address address) {
-  const auto found = internal::FindOwnMapping(address);
-  return found ? std::optional(found->range) : std::nullopt;
+// The tables are at the start of a module's space for code, which is the start of a page.
+std::optional<AddressRange> JumpTables::FindBefore(AddressRange function) {
+  constexpr size_t kFarthest = size_t{32} << 20;
+  Address start = PageOf(function.start);
+  const bool is_new = !known_pages_.contains(start);
+  while (is_new && function.start - start < kFarthest &&
+         !known_pages_.contains(start - kPageSize) && Read<uint8_t>(start - kPageSize))
+    start = start - kPageSize;
+  for (Address page = start; page < function.end(); page = page + kPageSize)
+    known_pages_.insert(page);
+  if (!is_new || start == function.start) return std::nullopt;
+
+  // Each slot is a jump, either near or through a word beside it.
+  const auto first = Read<std::array<uint8_t, 2>>(start).value_or(std::array<uint8_t, 2>());
+  const bool is_jump = first[0] == 0xe9 || (first[0] == 0xff && first[1] == 0x25);
+  return is_jump ? std::optional(AddressRange{start, function.start - start}) : std::nullopt;
 }
 
 }  // namespace vmp::v8_adapter

@@ -8,6 +8,7 @@
 
 #include "codemap/layouts.h"
 #include "vm_profiler/adapters/v8/code_lines.h"
+#include "vm_profiler/adapters/v8/code_memory.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
 #include "vm_profiler/profiler.h"
 
@@ -30,7 +31,7 @@ void WarnOfLayout() {
 
 // Tracks one isolate's code. Events come from the isolate's own thread, and also from its compiler
 // and garbage-collector threads. V8 never reports that code has been freed, so a region stays until
-// new code evicts it or the isolate ends.
+// new code evicts it, it is found to be dead, or the isolate ends.
 class IsolateCode {
  public:
   explicit IsolateCode(v8::Isolate& isolate) {
@@ -41,12 +42,12 @@ class IsolateCode {
     size_t code_size = 0;
     isolate.GetCodeRange(&code, &code_size);
     if (const auto copy = FindCopyOfBuiltins(builtins_, {Address::Of(code), code_size}))
-      Own(map_.AddAlias({*copy, builtins_.size}, builtins_.start));
+      Own(map_.AddAlias({*copy, builtins_.size}, builtins_.start), Kind::kMachineCode);
   }
   IsolateCode(const IsolateCode&) = delete;
   IsolateCode& operator=(const IsolateCode&) = delete;
   ~IsolateCode() {
-    for (const RegionId id : owned_) (void)map_.Remove(id);
+    for (const Owned& owned : owned_) (void)map_.Remove(owned.id);
   }
 
   void OnPlaces(Address code, Places places) {
@@ -77,21 +78,32 @@ class IsolateCode {
     if (is_builtin) {
       for (Region& part : OverridesFor(range, name)) (void)map_.AddOverride(std::move(part));
     }
-    if (event.code_type == Event::WASM_CODE) CoverJumpTables(range.start);
+    if (event.code_type == Event::WASM_CODE) CoverJumpTables(range);
     const Result<RegionId> id = name.function.line != 0 && !event.script.IsEmpty()
                                     ? AddWithLines(event, name, std::move(region))
                                     : map_.Add(std::move(region));
-    if (!is_builtin && event.code_type != Event::WASM_CODE) Own(id);
+    if (is_builtin || event.code_type == Event::WASM_CODE) return;
+    Own(id, event.code_type == Event::BYTE_CODE ? Kind::kBytecode : Kind::kMachineCode);
+    if (event.code_type == Event::BYTE_CODE) DropDeadRegionsIfDue();
   }
 
   // Frames on the stack keep the code's old address until the garbage collection ends, so the old
   // range becomes an alias of the new one.
   void OnMoved(AddressRange from, Address to) {
     const RegionId id = CodeMap::Reader(map_).Find(from.start).value_or(CodeLocation()).region;
-    if (map_.RangeOf(id) == from && map_.Move(id, to).ok()) Own(map_.AddAlias(from, to));
+    if (map_.RangeOf(id) == from && map_.Move(id, to).ok())
+      Own(map_.AddAlias(from, to), Kind::kOldAddress);
   }
 
  private:
+  static constexpr size_t kFewestToDropFrom = 16'384;
+
+  enum class Kind : uint8_t { kBytecode, kMachineCode, kOldAddress };
+  struct Owned {
+    RegionId id;
+    Kind kind;
+  };
+
   std::string NameAt(Address code) const {
     const auto description =
         map_.Describe(CodeMap::Reader(map_).Find(code).value_or(CodeLocation()));
@@ -122,24 +134,36 @@ class IsolateCode {
     return map_.Add(std::move(region));
   }
 
-  // V8 does not announce WebAssembly's jump tables. They lie at the start of each mapping of
-  // WebAssembly code, so this covers the range before the first function with an arena.
-  void CoverJumpTables(Address function) {
+  void CoverJumpTables(AddressRange function) {
     const std::lock_guard lock(mutex_);
-    if (wasm_mapping_.Contains(function)) return;
-    wasm_mapping_ = FindMapping(function).value_or(AddressRange{function, 1});
-    (void)map_.AddArena({wasm_mapping_.start, function - wasm_mapping_.start},
-                        "WebAssembly jump table", layouts::AtEntry());
+    if (const std::optional<AddressRange> tables = jump_tables_.FindBefore(function))
+      (void)map_.AddArena(*tables, "WebAssembly jump table", layouts::AtEntry());
   }
 
-  void Own(const Result<RegionId>& id) {
+  // Bytecode lies among other objects, and V8 asks for new pages at random addresses, so most dead
+  // regions would never be evicted. Call this on the isolate's thread, outside a garbage
+  // collection.
+  void DropDeadRegionsIfDue() {
+    const std::lock_guard lock(mutex_);
+    if (owned_.size() < drop_at_) return;
+    // Where the system forbids such reads, everything would seem to be gone.
+    const bool can_read = Read<uint8_t>(builtins_.start).has_value();
+    std::erase_if(owned_, [&](const Owned& owned) {
+      const std::optional<AddressRange> range = map_.RangeOf(owned.id);
+      if (!range) return true;
+      bool is_dead = owned.kind == Kind::kOldAddress;
+      if (can_read && owned.kind == Kind::kBytecode) is_dead = !IsStillBytecode(range->start);
+      if (can_read && owned.kind == Kind::kMachineCode) is_dead = !Read<uint8_t>(range->start);
+      if (is_dead) (void)map_.Remove(owned.id);
+      return is_dead;
+    });
+    drop_at_ = std::max(kFewestToDropFrom, 2 * owned_.size());
+  }
+
+  void Own(const Result<RegionId>& id, Kind kind) {
     if (!id.ok()) return;
     const std::lock_guard lock(mutex_);
-    if (owned_.size() == owned_.capacity()) {
-      std::erase_if(owned_, [this](RegionId old) { return !map_.RangeOf(old); });
-      owned_.reserve(2 * owned_.size());
-    }
-    owned_.push_back(id.value());
+    owned_.push_back({id.value(), kind});
   }
 
   CodeMap& map_ = ProcessCodeMap();
@@ -149,8 +173,9 @@ class IsolateCode {
 
   std::mutex mutex_;  // Guards the members below.
   std::map<Address, Places> awaited_;
-  std::vector<RegionId> owned_;
-  AddressRange wasm_mapping_;
+  std::vector<Owned> owned_;
+  size_t drop_at_ = kFewestToDropFrom;
+  JumpTables jump_tables_;
 };
 
 // The isolates that have loaded the addon. Never destroyed, since V8's threads may outlive main.
