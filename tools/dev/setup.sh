@@ -157,7 +157,9 @@ need_libgcc() {
 }
 
 need_benchmark_peers() {
-  need_packages "$(with_t64 libgoogle-perftools4)" libunwind8
+  need_packages "$(with_t64 libgoogle-perftools4)" libunwind8 unzip
+  need_conda_program conda-java25 openjdk=25 java
+  need_conda_program samply samply=0.13 samply
   need_libgcc LIBGCC 16
 }
 
