@@ -67,9 +67,7 @@ CodeMap::Reader::Reader(const CodeMap& map)
 CodeMap::Reader::~Reader() { registry_.epochs().Unpin(static_cast<internal::Epochs::Slot*>(pin_)); }
 
 std::optional<CodeLocation> CodeMap::Reader::Find(Address address) const {
-  const internal::Match match = registry_.Find(address);
-  if (match.region == nullptr) return std::nullopt;
-  return CodeLocation{match.region->id, match.offset};
+  return registry_.Locate(address);
 }
 
 std::optional<UnwindRule> CodeMap::Reader::RuleAt(Address address) const {

@@ -44,10 +44,15 @@ struct PublishedRegion {
 struct PublishedNode {
   static constexpr size_t kMaxEntries = 32;
 
+  struct Target {
+    Address address;  // Of a child node, or in a leaf of a region.
+    uint64_t summary = 0;
+  };
+
   uint8_t is_leaf = 0;
   size_t count = 0;
   std::array<Address, kMaxEntries> keys;
-  std::array<Address, kMaxEntries> targets;  // Of child nodes, or in a leaf of regions.
+  std::array<Target, kMaxEntries> targets;
 };
 
 // The way into a registry. Its reader cannot pin an epoch, so it has to find out afterwards whether

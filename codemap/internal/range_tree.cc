@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <span>
 #include <utility>
 
 namespace vmp::internal {
@@ -20,6 +19,7 @@ class RangeTree::Entries {
     keys_[count_] = key;
     targets_[count_++] = target;
   }
+  void Append(Entry entry) { Append(entry.start, {{.item = entry.item}, entry.summary}); }
   void Append(const Node& node, size_t from, size_t to) {
     Append(node.keys.data() + from, node.targets.data() + from, to - from);
   }
@@ -38,7 +38,7 @@ class RangeTree::Entries {
       node->keys.fill(Address(UINTPTR_MAX));
       std::copy_n(keys_.data() + from, node->count, node->keys.data());
       std::copy_n(targets_.data() + from, node->count, node->targets.data());
-      parent.Append(node->keys[0], {.child = node});
+      parent.Append(node->keys[0], {{.child = node}, Summary::kNone});
     }
   }
 
@@ -66,6 +66,7 @@ size_t RangeTree::Node::Rank(Address address) const {
 #pragma GCC unroll 4
   for (size_t i = 0; i < kMaxEntries; i += kPerLine) {
     __builtin_prefetch(&targets[i]);
+    __builtin_prefetch(&targets[i + kPerLine / 2]);
     line += i > 0 && keys[i] <= address ? kPerLine : 0;
   }
   size_t rank = line;
@@ -92,10 +93,32 @@ RangeTree::Entry RangeTree::Floor(const Node* node, Address address) {
   while (node != nullptr) {
     const size_t rank = node->Rank(address);
     if (rank == 0) break;
-    if (node->is_leaf) return {node->keys[rank - 1], node->targets[rank - 1].item};
-    node = std::atomic_ref(const_cast<Node*&>(node->targets[rank - 1].child)).load();
+    const Target& target = node->targets[rank - 1];
+    if (node->is_leaf) return {node->keys[rank - 1], target.item, target.summary};
+    node = std::atomic_ref(const_cast<Node*&>(target.child)).load();
   }
   return {};
+}
+
+// Returns null if the root is the only leaf, or if the address comes before every key. A change
+// looks at the same place several times, and a JIT's next one is often beside it, so this tries the
+// last leaf first.
+RangeTree::Node** RangeTree::LinkToLeafOf(Address address) {
+  if (const Node* leaf = last_leaf_link_ != nullptr ? *last_leaf_link_ : nullptr;
+      leaf != nullptr && leaf->keys[0] <= address && address <= leaf->keys[leaf->count - 1])
+    return last_leaf_link_;
+  Node** link = nullptr;
+  for (Node* node = draft_; node != nullptr && !node->is_leaf; node = *link) {
+    const size_t rank = node->Rank(address);
+    if (rank == 0) return nullptr;
+    link = &node->targets[rank - 1].child;
+  }
+  return last_leaf_link_ = link;
+}
+
+RangeTree::Entry RangeTree::DraftFloor(Address address) {
+  Node* const* link = LinkToLeafOf(address);
+  return Floor(link != nullptr ? *link : draft_, address);
 }
 
 RangeTree::Node* RangeTree::NewNode() {
@@ -106,9 +129,10 @@ RangeTree::Node* RangeTree::NewNode() {
 
 // A change with an item inserts, and one without erases.
 void RangeTree::Edit(Entry change) try {
+  last_leaf_link_ = nullptr;
   Entries top(/*is_leaf=*/true);
   if (draft_ == nullptr) {
-    top.Append(change.start, {.item = change.item});
+    top.Append(change);
   } else {
     top = Edited(*draft_, change);
   }
@@ -136,7 +160,7 @@ RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
   if (node.is_leaf) {
     const bool inserting = change.item != nullptr;
     result.Append(node, 0, inserting ? rank : rank - 1);
-    if (inserting) result.Append(change.start, {.item = change.item});
+    if (inserting) result.Append(change);
     result.Append(node, rank, node.count);
     return result;
   }
@@ -164,29 +188,25 @@ RangeTree::Entries RangeTree::Edited(Node& node, Entry change) {
 // A short cut that copies one leaf instead of the whole path to it. It returns false if the leaf
 // would split, merge or get another first key.
 bool RangeTree::TryReplacingLeaf(Entry change) {
-  if (draft_ == nullptr || !replaced_in_draft_.empty()) return false;
-  Node** link = nullptr;
-  Node* node = draft_;
-  size_t rank = node->Rank(change.start);
-  for (; !node->is_leaf && rank > 0; rank = node->Rank(change.start)) {
-    link = &node->targets[rank - 1].child;
-    node = *link;
-  }
+  Node** const link = replaced_in_draft_.empty() ? LinkToLeafOf(change.start) : nullptr;
+  if (link == nullptr) return false;
+  Node* const node = *link;
+  const size_t rank = node->Rank(change.start);
   const bool inserting = change.item != nullptr;
   const bool fits =
       inserting ? rank > 0 && node->count < kMaxEntries : rank > 1 && node->count > kMinEntries;
-  if (link == nullptr || !fits) return false;
+  if (!fits) return false;
 
-  auto* copy = new Node(*node);
-  const auto edit = [&](auto& items, auto added) {
-    const std::span rest = std::span(items).subspan(inserting ? rank : rank - 1);
-    inserting ? std::shift_right(rest.begin(), rest.end(), 1)
-              : std::shift_left(rest.begin(), rest.end(), 1);
-    (inserting ? rest.front() : rest.back()) = added;
+  auto* copy = new Node;
+  copy->count = inserting ? node->count + 1 : node->count - 1;
+  const auto copy_edited = [&](const auto& from, auto added, auto& to) {
+    auto* next = std::copy_n(from.data(), inserting ? rank : rank - 1, to.data());
+    if (inserting) *next++ = added;
+    std::copy_n(from.data() + rank, node->count - rank, next);
   };
-  edit(copy->keys, inserting ? change.start : Address(UINTPTR_MAX));
-  edit(copy->targets, Target{.item = change.item});
-  inserting ? ++copy->count : --copy->count;
+  copy->keys.fill(Address(UINTPTR_MAX));
+  copy_edited(node->keys, change.start, copy->keys);
+  copy_edited(node->targets, Target{{.item = change.item}, change.summary}, copy->targets);
   std::atomic_ref(*link).store(copy);
   replaced_in_draft_.push_back(*node);
   return true;
@@ -205,6 +225,7 @@ void RangeTree::PublishWith(Entry change, Epoch current) {
 void RangeTree::AbandonDraft() {
   draft_ = published_.load();
   last_built_in_draft_ = nullptr;
+  last_leaf_link_ = nullptr;
   std::construct_at(&replaced_in_draft_);
   std::construct_at(&unlinked_);
 }

@@ -21,9 +21,14 @@ class RangeTree {
   // The base of whatever a tree holds. The tree does not own its items.
   struct Item {};
 
+  // A word of the caller's own, which the leaf keeps beside the item. A lookup that needs no more
+  // than this is spared a cache miss on the item.
+  enum class Summary : uint64_t { kNone = 0 };
+
   struct Entry {
     Address start;
     Item* item = nullptr;  // Null if there is no such entry.
+    Summary summary = Summary::kNone;
   };
 
   RangeTree() = default;
@@ -33,12 +38,15 @@ class RangeTree {
 
   // The last published entry that starts at or before `address`. Async-signal-safe; the caller
   // holds an epoch pin.
-  Entry Floor(Address address) const { return Floor(published_.load(), address); }
+  Entry Floor(Address address) const {
+    const Node* root = published_.load();
+    return root != nullptr ? Floor(root, address) : Entry();
+  }
   // Where a reader in another process finds the root.
   Address root_pointer() const { return Address::Of(&published_); }
 
   // The rest is for one writer at a time. An edit that runs out of memory discards the whole draft.
-  Entry DraftFloor(Address address) const { return Floor(draft_, address); }
+  Entry DraftFloor(Address address);
   // An entry must start at `start`.
   void Erase(Address start) { Edit({start, nullptr}); }
   // Makes one last change, which erases if it has no item, and otherwise inserts where no entry
@@ -55,9 +63,12 @@ class RangeTree {
   static constexpr size_t kMinEntries = kMaxEntries / 4;  // Except in the root.
 
   struct Node;
-  union Target {
-    Node* child;
-    Item* item;
+  struct Target {
+    union {
+      Node* child;
+      Item* item;
+    };
+    Summary summary;  // Only in a leaf.
   };
   struct Contents {
     bool is_leaf = true;
@@ -83,6 +94,7 @@ class RangeTree {
   static Entry Floor(const Node* node, Address address);
   static void DeleteSubtree(Node* node);
   Node* NewNode();
+  Node** LinkToLeafOf(Address address);
   bool TryReplacingLeaf(Entry change);
   void Edit(Entry change);
   Entries Edited(Node& node, Entry change);
@@ -90,6 +102,7 @@ class RangeTree {
   std::atomic<Node*> published_{nullptr};
   Node* draft_ = nullptr;
   Node* last_built_in_draft_ = nullptr;
+  Node** last_leaf_link_ = nullptr;  // It lies in an inner node of the draft, or is null.
   NodeList replaced_in_draft_;
   NodeList unlinked_;  // In ascending order of epoch.
 };

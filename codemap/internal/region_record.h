@@ -62,17 +62,40 @@ struct RegionRecord : RegionFacts,
   Epoch unlinked_in = Epoch::kNone;
 };
 
+// The id and the size of a region, in the word that its leaf keeps. Only a region that names its
+// own code has one, and only if the two fit. Async-signal-safe.
+class RegionSummary {
+ public:
+  RegionSummary() = default;
+  explicit RegionSummary(RangeTree::Summary word) : word_(word) {}
+  explicit RegionSummary(const RegionFacts& region) {
+    const bool fits = region.size >> kSizeBits == 0 && Raw(region.id) >> (64 - kSizeBits) == 0;
+    if (fits && region.names_code && region.alias_of == Address())
+      word_ = RangeTree::Summary{Raw(region.id) << kSizeBits | region.size};
+  }
+
+  bool exists() const { return word_ != RangeTree::Summary::kNone; }
+  RegionId id() const { return RegionId{Raw(word_) >> kSizeBits}; }
+  size_t size() const { return Raw(word_) % (size_t{1} << kSizeBits); }
+  RangeTree::Summary word() const { return word_; }
+
+ private:
+  static constexpr int kSizeBits = 28;
+
+  RangeTree::Summary word_ = RangeTree::Summary::kNone;
+};
+
 // A region, and the address at which it starts or started.
 struct PlacedRegion {
   static PlacedRegion Of(RangeTree::Entry entry) {
-    return {entry.start, static_cast<RegionRecord*>(entry.item)};
+    return {entry.start, static_cast<RegionRecord*>(entry.item), RegionSummary(entry.summary)};
   }
-  bool Contains(Address address) const {
-    return region != nullptr && address - start < region->size;
-  }
+  size_t size() const { return summary.exists() ? summary.size() : region->size; }
+  bool Contains(Address address) const { return region != nullptr && address - start < size(); }
 
   Address start;
   RegionRecord* region = nullptr;
+  RegionSummary summary;
 };
 
 }  // namespace vmp::internal

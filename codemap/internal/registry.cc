@@ -122,9 +122,11 @@ Result<RegionId> Registry::Insert(Layer layer, Region region, Address alias_of,
   }
   record->id = last_id_ = RegionId{Raw(last_id_) + 1};
   Place(*record, region.range.start);
-  by_id_.push_back(*record.release());
-  if (observer_ != nullptr) observer_(*this, Change::kAdded, *by_id_.rbegin());
-  const RegionId id = last_id_;
+  RegionRecord& added = *record.release();
+  const RegionId id = added.id;
+  by_id_.push_back(added);
+  YoungSlotOf(id) = &added;
+  if (observer_ != nullptr) observer_(*this, Change::kAdded, added);
   lock.guard.unlock();
 
   TellWatcher(layer, region.range);
@@ -216,7 +218,7 @@ std::vector<RegionId> Registry::Overlapping(Layer layer, AddressRange range) {
   std::vector<RegionId> ids;
   for (Address end = range.end();;) {
     const auto last = PlacedRegion::Of(trees_[Raw(layer)].DraftFloor(end - 1));
-    if (last.region == nullptr || last.start + last.region->size <= range.start) return ids;
+    if (last.region == nullptr || last.start + last.size() <= range.start) return ids;
     ids.push_back(last.region->id);
     end = last.start;
   }
@@ -255,8 +257,12 @@ void Registry::RemoveHold(NameHold& hold) {
 }
 
 RegionRecord* Registry::FindRegistered(RegionId id) {
-  const auto record = by_id_.find(id);
-  return record != by_id_.end() && record->unlinked_in == Epoch::kNone ? &*record : nullptr;
+  RegionRecord* record = YoungSlotOf(id);
+  if (record == nullptr || record->id != id) {
+    const auto found = by_id_.find(id);
+    record = found != by_id_.end() ? &*found : nullptr;
+  }
+  return record != nullptr && record->unlinked_in == Epoch::kNone ? record : nullptr;
 }
 
 // Evicts whatever is in the way, and publishes that and the placement as one change.
@@ -265,11 +271,11 @@ void Registry::Place(RegionRecord& record, Address start) {
   RecordList evicted;
   for (;;) {
     const auto last = PlacedRegion::Of(tree.DraftFloor(start + record.size - 1));
-    if (last.region == nullptr || last.start + last.region->size <= start) break;
+    if (last.region == nullptr || last.start + last.size() <= start) break;
     tree.Erase(last.start);
     evicted.push_back(*last.region);
   }
-  tree.PublishWith({start, &record}, epochs_.current());
+  tree.PublishWith({start, &record, RegionSummary(record).word()}, epochs_.current());
   if (record.start != start) Vacate(record);
   if (record.start != start || record.placed_in == Epoch::kNone)
     record.placed_in = epochs_.current();
@@ -319,6 +325,7 @@ void Registry::Free(RegionRecord* record) {
     if (const auto file = files_.find(record->source().file()); --file->second.users == 0)
       files_.erase(file);
   }
+  if (YoungSlotOf(record->id) == record) YoungSlotOf(record->id) = nullptr;
   by_id_.erase_and_dispose(by_id_.iterator_to(*record), std::default_delete<RegionRecord>());
 }
 
@@ -328,6 +335,7 @@ void Registry::RepairChild(bool was_being_changed) {
   epochs_.DropPinsOfOtherThreads();
   if (!was_being_changed) return;
   Abandon(by_id_);
+  young_ = {};
   Abandon(unlinked_);
   Abandon(holds_);
   Abandon(history_);

@@ -59,6 +59,8 @@ class Registry {
   // Says when a sample was taken, for FindAndImport.
   Epoch current_epoch() const { return epochs_.current(); }
   Match Find(Address address) const;
+  // Gives only the place that Find would, and most often without reading the region's record.
+  std::optional<CodeLocation> Locate(Address address) const;
   LookupCache::View cache() const { return cache_.view(); }
   [[gnu::always_inline]] void FindFacts(Address address, CodeFacts& facts) const {
     if (!cache().Find(address, facts)) facts = FindAndCache(address);
@@ -143,6 +145,7 @@ class Registry {
   Result<RegionId> Insert(Layer layer, Region region, Address alias_of,
                           std::unique_ptr<PendingRules> pending);
   RangeTree& TreeOf(const RegionRecord& record) { return trees_[Raw(record.layer)]; }
+  RegionRecord*& YoungSlotOf(RegionId id) { return young_[Raw(id) % young_.size()]; }
   RegionRecord* FindRegistered(RegionId id);
   void Place(RegionRecord& record, Address start);
   void Invalidate(AddressRange range);
@@ -159,6 +162,9 @@ class Registry {
 
   RegionId last_id_ = RegionId::kNone;
   boost::intrusive::set<RegionRecord, boost::intrusive::key_of_value<IdOf>> by_id_;
+  // The newest records in `by_id_`, or null. Young code is the likeliest to move or die, and lies
+  // deepest in that tree.
+  std::array<RegionRecord*, 256> young_{};
   RecordList unlinked_;  // In ascending order of epoch.
   boost::intrusive::list<NameHold> holds_;
   RegionHistory history_;

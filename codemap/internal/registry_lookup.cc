@@ -91,6 +91,19 @@ CodeFacts Match::Facts() const {
   });
 }
 
+std::optional<CodeLocation> Registry::Locate(Address address) const {
+  for (const RangeTree& tree : trees_) {
+    const auto placed = PlacedRegion::Of(tree.Floor(address));
+    if (!placed.Contains(address)) continue;
+    if (placed.summary.exists())
+      return CodeLocation{placed.summary.id(), static_cast<CodeOffset>(address - placed.start)};
+    const Match match = Find(address);
+    if (match.region == nullptr) break;
+    return CodeLocation{match.region->id, match.offset};
+  }
+  return std::nullopt;
+}
+
 CodeFacts Registry::FindAndCache(Address address) const {
   const LookupCache::Version version = cache_.VersionAt(address);
   const Match match = Find(address);

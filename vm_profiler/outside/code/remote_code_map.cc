@@ -118,7 +118,7 @@ RemoteCodeMap::Lookup RemoteCodeMap::LookUp(Layer layer, Address address) const 
     const auto rank = static_cast<size_t>(std::ranges::count_if(
         std::span(node->keys).first(node->count), [&](Address key) { return key <= address; }));
     if (rank == 0) return {.is_readable = true};
-    next = node->targets[rank - 1];
+    next = node->targets[rank - 1].address;
     if (node->is_leaf == 0) continue;
 
     const Address start = node->keys[rank - 1];
