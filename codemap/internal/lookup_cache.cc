@@ -19,6 +19,10 @@ void LookupCache::Store(Address address, Version before_lookup, const CodeFacts&
                          (facts.is_compiled_script ? kCompiledScript : 0) |
                          (facts.replaces_interpreted_frame ? kReplaces : 0);
 
+  if (const auto [index, shift] = BitOfArea(address);
+      facts.rule.exists() && (areas_[index].load(std::memory_order_relaxed) >> shift & 1) == 0)
+    areas_[index].fetch_or(uint64_t{1} << shift, std::memory_order_relaxed);
+
   // The two ways take turns, unless one has the address already.
   Entry* set = view().SetFor(address);
   Entry* entry = set[0].address == address ? &set[0] : &set[1];

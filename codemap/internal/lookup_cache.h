@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <utility>
 
 #include "codemap/code_map.h"
 #include "codemap/internal/table_data.h"
@@ -53,6 +54,17 @@ class LookupCache {
       return true;
     }
 
+    // Whether a hit is likely to miss the CPU's nearer caches.
+    bool is_large() const { return mask_ >= kLargeSize * sizeof(Entry); }
+
+    // Has the CPU fetch the entry for a caller, if the word looks like a return address. There is
+    // no branch, since a stack's words would defeat its prediction.
+    [[gnu::always_inline]] void PrefetchIfReturnAddress(Address word) const {
+      const auto [index, shift] = BitOfArea(word);
+      const uint64_t is_code = cache_.areas_[index].load(std::memory_order_relaxed) >> shift & 1;
+      __builtin_prefetch(SetFor(Address(word.value() * is_code) - 1));
+    }
+
    private:
     friend class LookupCache;
     explicit View(const LookupCache& cache)
@@ -94,7 +106,10 @@ class LookupCache {
   static constexpr size_t kVersionCount = 4096;
   static constexpr size_t kWays = 2;
   static constexpr size_t kFirstSize = 1024;
+  static constexpr size_t kLargeSize = size_t{1} << 13;
   static constexpr size_t kLargestSize = size_t{1} << 18;
+  static constexpr size_t kAreaSize = size_t{1} << 20;
+  static constexpr size_t kAreaWords = 64;
 
   // From the top, a place is a region's id, three flags and an offset.
   static constexpr int kFlagsAt = 27, kRegionAt = 30;
@@ -109,6 +124,12 @@ class LookupCache {
     std::atomic<uint64_t> place;
   };
 
+  // The word of `areas_` that stands for an address, and the bit in it.
+  static std::pair<size_t, size_t> BitOfArea(Address address) {
+    const size_t area = address.value() / kAreaSize;
+    return {area / 64 % kAreaWords, area % 64};
+  }
+
   [[gnu::always_inline]] static void Decode(uint64_t rule, uint64_t place, CodeFacts& facts) {
     facts.location.region = RegionId{place >> kRegionAt};
     facts.location.offset = static_cast<CodeOffset>(place % (1 << kFlagsAt));
@@ -121,6 +142,8 @@ class LookupCache {
   Address entries_;  // Room for kLargestSize, in pages that take no memory until they are touched.
   std::atomic<size_t> size_{kFirstSize};
   std::array<std::atomic<uint32_t>, kVersionCount> versions_{};
+  // A filter of the areas of memory in which some entry's code has lain. It is only a hint.
+  std::array<std::atomic<uint64_t>, kAreaWords> areas_{};
   std::atomic<size_t> arrivals_{0};  // Since it last grew.
 };
 

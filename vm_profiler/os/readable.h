@@ -21,7 +21,7 @@ void CopyMemoryOrZeros(Address from, std::span<uint8_t> to);
 bool TryCopyMemoryOf(ProcessId process, Address from, std::span<uint8_t> to);
 
 // Returns how many bytes at the start of the range can be read. It makes one system call for each
-// page, of a kind that is cheap and that sandboxes allow. Async-signal-safe, and keeps errno.
+// two pages, of a kind that is cheap and that sandboxes allow. Async-signal-safe, and keeps errno.
 size_t ReadableSize(AddressRange range);
 
 }  // namespace vmp::internal

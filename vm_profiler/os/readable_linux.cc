@@ -21,6 +21,14 @@ ssize_t ReadProcess(pid_t process, Address from, std::span<uint8_t> to) {
   return process_vm_readv(process, &local, 1, &remote, 1, 0);
 }
 
+// rt_sigprocmask reads its set of signals before it checks what to do with it. So a call that asks
+// for no valid action changes nothing, and fails with EFAULT only if that word cannot be read. The
+// kernel would take address zero to mean that there is no set.
+bool IsWordReadable(Address word) {
+  constexpr int kNoAction = -1;
+  return RawSyscall(SYS_rt_sigprocmask, kNoAction, word.value(), 0, kWordSize) != -EFAULT;
+}
+
 // The last resort, in a process that may not even make a pipe.
 bool CopyAfterChecking(Address from, std::span<uint8_t> to) {
   if (ReadableSize({from, to.size()}) != to.size()) return false;
@@ -64,17 +72,20 @@ bool TryCopyMemoryOf(ProcessId process, Address from, std::span<uint8_t> to) {
   return std::cmp_equal(ReadProcess(static_cast<pid_t>(process), from, to), to.size());
 }
 
-// rt_sigprocmask reads its set of signals before it checks what to do with it. So a call that asks
-// for no valid action changes nothing, and fails with EFAULT only if that word cannot be read.
 size_t ReadableSize(AddressRange range) {
-  constexpr int kNoAction = -1;
   size_t size = 0;
   while (size < range.size) {
-    const size_t into_page = (range.start + size).value() % kSmallestPageSize;
-    // The kernel takes a null pointer to mean that there is no set.
-    const Address word = range.start + size - into_page + kWordSize;
-    if (RawSyscall(SYS_rt_sigprocmask, kNoAction, word.value(), 0, kWordSize) == -EFAULT) break;
-    size += kSmallestPageSize - into_page;
+    const size_t to_next_page =
+        kSmallestPageSize - (range.start + size).value() % kSmallestPageSize;
+    const Address next_page = range.start + size + to_next_page;
+    // A word that lies across two pages answers for both.
+    if (range.size - size > to_next_page && IsWordReadable(next_page - kWordSize / 2)) {
+      size += to_next_page + kSmallestPageSize;
+    } else if (IsWordReadable(next_page - kWordSize)) {
+      size += to_next_page;
+    } else {
+      break;
+    }
   }
   return std::min(size, range.size);
 }

@@ -28,6 +28,8 @@ class LocalMemory {
   explicit LocalMemory(AddressRange readable = {})
       : recent_(PageAround(Address::Of(this))), older_(readable) {}
 
+  // Whether the range is known to be readable, without asking the kernel.
+  bool Knows(AddressRange range) const { return Covers(recent_, range) || Covers(older_, range); }
   [[gnu::always_inline]] bool CanRead(AddressRange range) {
     if (Covers(recent_, range)) [[likely]]
       return true;

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "codemap/internal/registry.h"
+#include "vm_profiler/walk/look_ahead.h"
 #include "vm_profiler/walk/plain_step.h"
 #include "vm_profiler/walk/step.h"
 #include "vm_profiler/walk/tracing_code.h"
@@ -114,11 +115,15 @@ class Walker {
                      frame().Get(cpu::kFramePointer).value_or(Address())};
     const Address limit = stack().EndOfInnerFrames(plain.sp);
     while (!out_.overflowed() && !LacksRecordsInCopy()) {
+      if (!looked_ahead_.Contains(plain.sp)) {
+        const Address end = LookAhead(memory_, code_.registry.cache(), plain.sp, limit);
+        looked_ahead_ = {plain.sp, std::max(end, plain.sp) - plain.sp};
+      }
       const auto [next, end] = out_.room();
-      out_.FilledUpTo(FillWhilePlain(code_.registry, memory_, std::min(limit, stack().NextRecord()),
-                                     plain, next, end));
-      // That loop stops at a frame with interpreted ones in it, or one that needs the writer's
-      // care.
+      const Address stop = std::min({limit, looked_ahead_.end(), stack().NextRecord()});
+      out_.FilledUpTo(FillWhilePlain(code_.registry, memory_, stop, plain, next, end));
+      // That loop stops at a frame with interpreted ones in it, one that needs the writer's care,
+      // or one that reaches past what was looked ahead at.
       const Address pc = plain.pc;
       const Address sp = plain.sp;
       CodeFacts code;
@@ -456,6 +461,7 @@ class Walker {
   RoomForRule* room_for_rule_;
   const LooseRule* read_rule_ = nullptr;  // Null if the last read found no rule.
   FrameWriter out_;
+  AddressRange looked_ahead_;
   Address end_of_good_guesses_;  // The frame pointers below it are known to lead to a region.
 };
 
