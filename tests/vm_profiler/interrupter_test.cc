@@ -9,6 +9,7 @@
 
 #include "tests/support/results.h"
 #include "tests/support/workloads.h"
+#include "vm_profiler/sources/task_clock_estimate.h"
 #include "vm_profiler/sources/time_ledger.h"
 
 namespace vmp {
@@ -215,6 +216,26 @@ TEST_F(Interrupter, KeepsTheHostsSignalStackAndProvidesOneOtherwise) {
   std::vector<char> own(1 << 16);
   EXPECT_EQ(signal_stack_after_registering(own.data()), own.data());
   EXPECT_NE(signal_stack_after_registering(nullptr), nullptr);
+}
+
+TEST(TaskClockEstimate, ReadsTheClockOnlyAfterAnIrregularPeriodAndNowAndThen) {
+  internal::TaskClockEstimate estimate(1ms);
+  std::chrono::nanoseconds wall_time = 1h;
+  std::chrono::nanoseconds cpu_time{};
+  int reads = 0;
+  const auto run = [&](std::chrono::nanoseconds running, std::chrono::nanoseconds asleep = {}) {
+    cpu_time += running;
+    wall_time += running + asleep;
+    return estimate.AtInterrupt(wall_time, [&] { return ++reads, cpu_time; }) - cpu_time;
+  };
+  for (int i = 0; i < 80; ++i) EXPECT_EQ(run(1ms), 0ms);
+  EXPECT_EQ(reads, 10);
+  EXPECT_EQ(run(1ms), 0ms);
+  EXPECT_EQ(run(3ms), 0ms);  // Two periods ended in the kernel.
+  EXPECT_EQ(run(1ms, 5ms), 0ms);
+  EXPECT_EQ(run(100us), 0ms);  // The last signal was held up.
+  // A hypervisor takes a tenth of the time.
+  for (int i = 0; i < 100; ++i) EXPECT_LT(run(900us, 100us), 1ms);
 }
 
 TEST(TimeLedger, KernelTimeIsNeverChargedToTheNextSample) {

@@ -27,6 +27,7 @@ void InterruptedThread::Arm(const InterruptOptions& options, bool may_fall_back,
     source = MakeTimer(clock_, schedule);
   }
   ledger_ = TimeLedger(Now(), first_period, period);
+  estimate_ = TaskClockEstimate(period);
   kernel_time_accounted_ = thread_.KernelTime();
   if (!source.ok()) {
     listener_.OnFailure(source.error());
@@ -110,8 +111,10 @@ void InterruptedThread::HandleSignal(int signal, const siginfo_t& info, const vo
   in_handler_.store(true);
   const bool is_armed = armed_signal_.load() == signal;
   if (is_armed && source_->Acknowledge(info)) {
-    const auto [weight, unseen] =
-        clock_ == Clock::kTaskClock ? ledger_.TakeOnePeriod(Now()) : ledger_.TakeAll(Now());
+    const auto [weight, unseen] = clock_ == Clock::kTaskClock
+                                      ? ledger_.TakeOnePeriod(estimate_.AtInterrupt(
+                                            MonotonicTime(), [this] { return Now(); }))
+                                      : ledger_.TakeAll(Now());
     HoldUnseenTime(unseen);
     listener_.OnInterrupt(ReadContext(ucontext), weight);
   } else if (is_armed && tick_timer_ != nullptr && tick_timer_->Acknowledge(info)) {

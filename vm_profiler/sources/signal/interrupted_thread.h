@@ -6,6 +6,7 @@
 #include "vm_profiler/interrupter.h"
 #include "vm_profiler/sources/kernel_ticks.h"
 #include "vm_profiler/sources/signal/interrupt_source.h"
+#include "vm_profiler/sources/task_clock_estimate.h"
 #include "vm_profiler/sources/time_ledger.h"
 
 namespace vmp::internal {
@@ -53,6 +54,7 @@ class InterruptedThread {
   bool armed_ = false;
   Clock clock_ = Clock::kWall;
   TimeLedger ledger_;
+  TaskClockEstimate estimate_;
   nanoseconds kernel_time_accounted_{};
   // This is null even while the thread is armed, if the system refused to create a timer.
   std::unique_ptr<InterruptSource> source_;
