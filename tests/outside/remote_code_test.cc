@@ -4,6 +4,7 @@
 #include <random>
 
 #include "codemap/layouts.h"
+#include "vm_profiler/images/image.h"
 #include "vm_profiler/outside/code/remote_code_map.h"
 #include "vm_profiler/target/local_target.h"
 #include "vm_profiler/target/remote_target.h"
@@ -156,6 +157,37 @@ TEST(RemoteTarget, DescribesImagesFromTheirFilesAsTheLoaderDoes) {
     EXPECT_EQ(same->build_id, image.build_id);
     EXPECT_EQ(same->loader_entry, image.loader_entry);
   }
+}
+
+// The loader's entry and a PLT get their rules from what the first image has found in the file.
+TEST(RemoteTarget, AnImageOfASharedFileHasTheRulesOfOneThatIsOpenedAlone) {
+  constexpr size_t kShift = size_t{1} << 32;
+  size_t shared_count = 0;
+  for (const LoadedImage& own : LocalTarget().ListImages().images) {
+    if (!FileName(own.path).starts_with("ld-") && !FileName(own.path).starts_with("libgcc_s"))
+      continue;
+    const auto open = [&own](MappedFiles& files, size_t shift) {
+      RemoteTarget target(ThisProcessId(), files);
+      target.AddMapping({{own.code.start + shift, own.code.size},
+                         own.code.start - own.bias,
+                         own.path,
+                         0,
+                         own.build_id});
+      return OpenImage(target, target.ListImages().images.at(0));
+    };
+    MappedFiles shared_files;
+    MappedFiles other_files;
+    const auto first = open(shared_files, 0);
+    shared_count += *shared_files.FirstImageOf(first->file()) == first ? 1 : 0;
+    const UnwindTable rules = open(shared_files, kShift)->ImportAllRules();
+    const UnwindTable expected = open(other_files, kShift)->ImportAllRules();
+    ASSERT_EQ(rules.row_count(), expected.row_count()) << own.path;
+    for (size_t i = 0; i < rules.row_count(); ++i) {
+      ASSERT_EQ(rules.row(i).start, expected.row(i).start) << own.path;
+      ASSERT_EQ(rules.row(i).rule, expected.row(i).rule) << own.path;
+    }
+  }
+  EXPECT_EQ(shared_count, 2);
 }
 
 }  // namespace

@@ -23,11 +23,17 @@ class Image : public RuleSource {
   uint64_t FileAddress(CodeOffset offset) const {
     return loaded_.code.start + Raw(offset) - loaded_.bias;
   }
+  // Whether the code is in a function that is marked VMP_OWN_WORK.
+  bool IsOwnWork(CodeOffset offset) const {
+    return own_work_.Contains(loaded_.code.start + Raw(offset));
+  }
 
   virtual UnwindTable ImportAllRules() const = 0;
 
  protected:
   explicit Image(LoadedImage loaded) : loaded_(std::move(loaded)) {}
+
+  AddressRange own_work_;
 
  private:
   LoadedImage loaded_;

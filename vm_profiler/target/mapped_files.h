@@ -38,12 +38,19 @@ class MappedFiles {
   // Returns null if the file is not to be had, or is not ELF.
   std::shared_ptr<const HeldFile> Open(ProcessId id, const MemoryReader& process,
                                        const CodeMapping& mapping);
+  // As in Target.
+  std::shared_ptr<const Image>* FirstImageOf(const HeldFile& file) {
+    const auto found = first_images_.find(&file);
+    return found != first_images_.end() ? &found->second : nullptr;
+  }
 
  private:
   std::shared_ptr<const HeldFile> Vdso();
 
   std::map<std::pair<std::string, std::vector<uint8_t>>, std::shared_ptr<const HeldFile>>
       by_path_and_build_id_;
+  // It has an entry for each of those files, and for no other.
+  std::map<const HeldFile*, std::shared_ptr<const Image>> first_images_;
   // A JIT may map the same file of its own over and over.
   std::set<std::pair<std::string, uint64_t>> not_elf_;
   std::shared_ptr<const HeldFile> vdso_;

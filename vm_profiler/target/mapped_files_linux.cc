@@ -69,8 +69,11 @@ std::shared_ptr<const HeldFile> MappedFiles::Open(ProcessId id, const MemoryRead
     not_elf_.emplace(mapping.path, mapping.inode);
     return nullptr;
   }
-  if (!mapping.build_id.empty()) by_path_and_build_id_[{mapping.path, mapping.build_id}] = file;
-  return file;
+  if (mapping.build_id.empty()) return file;
+  std::shared_ptr<const HeldFile>& shared = by_path_and_build_id_[{mapping.path, mapping.build_id}];
+  first_images_.erase(shared.get());
+  first_images_.try_emplace(file.get());
+  return shared = file;
 }
 
 // Every process has the same vDSO, and ours can be read even when the other has ended.

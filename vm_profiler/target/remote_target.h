@@ -37,6 +37,9 @@ class RemoteTarget final : public Target {
   ImageList ListImages() override { return UpToDateList(); }
   void FindFile(LoadedImage& /*image*/) override {}  // Each is opened as it is mapped.
   std::vector<uint8_t> CopyFromImage(const LoadedImage& image, AddressRange range) override;
+  std::shared_ptr<const Image>* FirstImageOf(const HeldFile& file) override {
+    return files_.FirstImageOf(file);
+  }
 
   // A process is read through one of its threads, and its first may have exited.
   void set_live_thread(ThreadId thread) { live_thread_ = ProcessId{Raw(thread)}; }

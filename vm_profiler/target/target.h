@@ -14,6 +14,8 @@
 
 namespace vmp::internal {
 
+class Image;
+
 // A program or a library, as it lies in a process.
 struct LoadedImage {
   bool IsSameLoad(const LoadedImage& other) const {
@@ -76,6 +78,10 @@ class Target : public MemoryReader {
   // Copies a part of one of an image's readable segments. The result is empty if the range is in
   // none, or if the image has been unloaded.
   virtual std::vector<uint8_t> CopyFromImage(const LoadedImage& image, AddressRange range) = 0;
+
+  // Where the targets that share a file keep the first image that was opened from it, so that the
+  // others need not study the file again. Null if it is not shared.
+  virtual std::shared_ptr<const Image>* FirstImageOf(const HeldFile& /*file*/) { return nullptr; }
 
   // Asks a system that keeps JITs' unwind data, as Windows does. It may wait for a lock of the
   // system's, so no thread may be suspended.

@@ -4,6 +4,7 @@
 
 #include "codemap/eh_frame/function.h"
 #include "codemap/layouts.h"
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/images/elf/bare_vdso.h"
 #include "vm_profiler/images/elf/debug_file.h"
 #include "vm_profiler/images/elf/elf_tools.h"
@@ -64,15 +65,22 @@ std::vector<uint8_t> CopyAndInflate(const ElfSections& sections, const Elf64_Shd
 
 }  // namespace
 
-ElfImage::ElfImage(Target& target, LoadedImage image) : Image(std::move(image)) {
+ElfImage::ElfImage(Target& target, LoadedImage image, const ElfImage* same_file)
+    : Image(std::move(image)) {
   const ElfSections sections(file());
   debug_link_ = sections.Copy(sections.Find(".gnu_debuglink"));
   sections.Find(".eh_frame") != nullptr ? ReadEhFrame(sections) : CopyEhFrameFromMemory(target);
-  ReadDebugFrame(sections);
+  if (const Elf64_Shdr* section = sections.Find(kOwnWorkSection))
+    own_work_ = {loaded().bias + section->sh_addr, section->sh_size};
+  if (same_file == nullptr || !same_file->debug_frame_copy_.empty()) ReadDebugFrame(sections);
+  if (same_file != nullptr) {
+    TakeFindingsOf(*same_file);
+    return;
+  }
   AddRulesThatUnwindDataLacks(sections);
 
   if (sections.all().empty()) {
-    spare_symbols_ = CopyLoadedSymbols(target, loaded());
+    spare_symbols_ = std::make_shared<const SymbolTable>(CopyLoadedSymbols(target, loaded()));
     return;
   }
   SymbolTable symbols = sections.CopySymbols(".symtab", kLargestSearchedSymbols);
@@ -82,8 +90,19 @@ ElfImage::ElfImage(Target& target, LoadedImage image) : Image(std::move(image)) 
   if (file().is_copy()) return;
   const bool is_small =
       symbols.entries.size() * sizeof(Elf64_Sym) + symbols.names.size() <= kLargestSpareSymbols;
-  spare_symbols_ =
-      is_small ? std::move(symbols) : sections.CopySymbols(".dynsym", kLargestSpareSymbols);
+  spare_symbols_ = std::make_shared<const SymbolTable>(
+      is_small ? std::move(symbols) : sections.CopySymbols(".dynsym", kLargestSpareSymbols));
+}
+
+void ElfImage::TakeFindingsOf(const ElfImage& same_file) {
+  corrections_ = same_file.corrections_;
+  stubs_ = same_file.stubs_;
+  for (std::vector<PlacedRules>* all : {&corrections_, &stubs_}) {
+    for (PlacedRules& placed : *all)
+      placed.range.start = loaded().bias + (placed.range.start - same_file.loaded().bias);
+  }
+  spare_symbols_ = same_file.spare_symbols_;
+  problems_ = same_file.problems_;
 }
 
 void ElfImage::ReadEhFrame(const ElfSections& sections) {
@@ -293,7 +312,13 @@ bool ElfImage::ReadRule(CodeOffset offset, LooseRule& out) const {
 
 std::shared_ptr<const Image> OpenImage(Target& target, LoadedImage loaded) {
   if (loaded.file == nullptr) target.FindFile(loaded);
-  return std::make_shared<const ElfImage>(target, std::move(loaded));
+  std::shared_ptr<const Image>* const first = target.FirstImageOf(*loaded.file);
+  const auto* same_file = first != nullptr ? static_cast<const ElfImage*>(first->get()) : nullptr;
+  auto image = std::make_shared<const ElfImage>(target, std::move(loaded), same_file);
+  // What is known of a file with no sections came from the memory of a process, which may be gone.
+  if (first != nullptr && same_file == nullptr && !ElfSections(image->file()).all().empty())
+    *first = image;
+  return image;
 }
 
 std::shared_ptr<const Image> OpenImageFile(const std::string& path,
@@ -324,15 +349,10 @@ AddressRange FindSectionInMemory(const LoadedImage& image, std::string_view name
 std::optional<Address> FindSymbolInMemory(const LoadedImage& image, std::string_view name,
                                           SymbolKind kind) {
   const int type = kind == SymbolKind::kFunction ? STT_FUNC : STT_OBJECT;
-  constexpr size_t kLargestTable = size_t{64} << 20;
   const ElfSections sections(*image.file);
   for (const char* table : {".dynsym", ".symtab"}) {
-    const SymbolTable symbols = sections.CopySymbols(table, kLargestTable);
-    for (const Elf64_Sym& symbol : symbols.entries) {
-      if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == type &&
-          symbols.NameOf(symbol) == name)
-        return image.bias + symbol.st_value;
-    }
+    if (const std::optional<Elf64_Sym> symbol = sections.FindSymbol(table, name, type))
+      return image.bias + symbol->st_value;
   }
   return std::nullopt;
 }

@@ -14,7 +14,8 @@ namespace vmp::internal {
 // .debug_frame, and what we have inferred for code with no unwind data.
 class ElfImage final : public Image {
  public:
-  ElfImage(Target& target, LoadedImage image);
+  // `same_file` is an image of the same file at any address, to take findings from, or null.
+  ElfImage(Target& target, LoadedImage image, const ElfImage* same_file = nullptr);
 
   UnwindTable ImportAllRules() const override;
   RulePart ImportPartAround(CodeOffset offset) const override;
@@ -27,11 +28,12 @@ class ElfImage final : public Image {
   };
   Extent ExtentAround(uint64_t file_address) const;
   // For when the file is gone, or has been rewritten. It may be empty.
-  const SymbolTable& spare_symbols() const { return spare_symbols_; }
+  const SymbolTable& spare_symbols() const { return *spare_symbols_; }
   std::span<const uint8_t> debug_link() const { return debug_link_; }
   const std::set<std::string>& problems() const { return problems_; }
 
  private:
+  void TakeFindingsOf(const ElfImage& same_file);
   void ReadEhFrame(const ElfSections& sections);
   void CopyEhFrameFromMemory(Target& target);
   void ReadDebugFrame(const ElfSections& sections);
@@ -57,7 +59,7 @@ class ElfImage final : public Image {
   std::vector<PlacedRules> corrections_;
   std::vector<PlacedRules> stubs_;
 
-  SymbolTable spare_symbols_;
+  std::shared_ptr<const SymbolTable> spare_symbols_ = std::make_shared<const SymbolTable>();
   std::vector<uint8_t> debug_link_;
   std::set<std::string> problems_;
 };

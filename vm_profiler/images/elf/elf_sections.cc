@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <map>
+#include <set>
 
 namespace vmp::internal {
 namespace {
@@ -79,6 +81,39 @@ SymbolTable ElfSections::CopySymbols(std::string_view name, size_t most_bytes) c
   const Elf64_Shdr& names = headers_[table->sh_link];
   if (table->sh_size > most_bytes || names.sh_size > most_bytes - table->sh_size) return {};
   return {Copy(table), Copy(&names)};
+}
+
+// The tables of a large program take tens of megabytes, so they are read a piece at a time.
+std::optional<Elf64_Sym> ElfSections::FindSymbol(std::string_view table_name, std::string_view name,
+                                                 int type) const {
+  constexpr size_t kPieceSize = 2048 * sizeof(Elf64_Sym);
+  const Elf64_Shdr* table = Find(table_name);
+  if (table == nullptr || table->sh_link >= headers_.size()) return std::nullopt;
+  const Elf64_Shdr& names = headers_[table->sh_link];
+  if (table->sh_size > file_.size() || names.sh_size > file_.size()) return std::nullopt;
+  const auto piece_of = [this](const Elf64_Shdr& section, size_t at, size_t size) {
+    return file_.Copy(section.sh_offset + at, std::min(size, section.sh_size - at));
+  };
+
+  // A linker may store a name as the end of a longer one, so any place that has it counts.
+  const std::string wanted = std::string(name) + '\0';
+  std::set<size_t> name_offsets;
+  for (size_t at = 0; at < names.sh_size; at += kPieceSize) {
+    const std::vector<uint8_t> piece = piece_of(names, at, kPieceSize + name.size());
+    const std::string_view text(reinterpret_cast<const char*>(piece.data()), piece.size());
+    const std::boyer_moore_horspool_searcher searcher(wanted.begin(), wanted.end());
+    for (const char* next = text.begin();
+         (next = std::search(next, text.end(), searcher)) != text.end(); ++next)
+      name_offsets.insert(at + static_cast<size_t>(next - text.begin()));
+  }
+  for (size_t at = 0; at < table->sh_size && !name_offsets.empty(); at += kPieceSize) {
+    for (const Elf64_Sym& symbol : AsArrayOf<Elf64_Sym>(piece_of(*table, at, kPieceSize))) {
+      if (symbol.st_shndx != SHN_UNDEF && ELF64_ST_TYPE(symbol.st_info) == type &&
+          name_offsets.contains(symbol.st_name))
+        return symbol;
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace vmp::internal

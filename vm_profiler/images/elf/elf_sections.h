@@ -44,6 +44,9 @@ class ElfSections {
   // Each is empty if there is no such section, or if it cannot be read or is too large.
   std::vector<uint8_t> Copy(const Elf64_Shdr* section) const;
   SymbolTable CopySymbols(std::string_view name, size_t most_bytes) const;
+  // Finds a symbol that the file defines. `type` is such as STT_FUNC.
+  std::optional<Elf64_Sym> FindSymbol(std::string_view table_name, std::string_view name,
+                                      int type) const;
 
  private:
   const HeldFile& file_;

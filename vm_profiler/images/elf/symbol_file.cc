@@ -30,10 +30,9 @@ bool IsNeededForNames(const Elf64_Shdr& section, std::string_view name) {
   if (section.sh_type != SHT_PROGBITS)
     return section.sh_type != SHT_NOBITS && section.sh_type != SHT_RELA;
   if ((section.sh_flags & SHF_ALLOC) != 0) return false;
-  return (section.sh_flags & SHF_COMPRESSED) != 0 ||
-         std::ranges::none_of(
-             std::array{".debug_loc", ".debug_mac", ".debug_gnu_pub", ".gdb_index"},
-             [name](const char* prefix) { return name.starts_with(prefix); });
+  return std::ranges::none_of(
+      std::array{".debug_loc", ".debug_mac", ".debug_gnu_pub", ".gdb_index"},
+      [name](const char* prefix) { return name.starts_with(prefix); });
 }
 
 // Each part lies at its own offset. The rest is zeros, which take no memory.
@@ -44,12 +43,19 @@ bool CopyWhatNamesNeed(const ElfSections& sections, std::span<uint8_t> copy) {
            file.Read(Address(offset), copy.subspan(offset, size));
   };
   const auto elf = ReadValue<Elf64_Ehdr>(file, Address());
-  return elf && add(0, sizeof *elf) && add(elf->e_phoff, elf->e_phnum * sizeof(Elf64_Phdr)) &&
-         add(elf->e_shoff, sections.all().size_bytes()) &&
-         std::ranges::all_of(sections.all(), [&](const Elf64_Shdr& section) {
-           return !IsNeededForNames(section, sections.NameOf(section)) ||
-                  add(section.sh_offset, section.sh_size);
-         });
+  if (!elf || !add(0, sizeof *elf) || !add(elf->e_phoff, elf->e_phnum * sizeof(Elf64_Phdr)) ||
+      file.View(elf->e_shoff, sections.all().size_bytes()).empty())
+    return false;
+  std::vector headers(sections.all().begin(), sections.all().end());
+  for (Elf64_Shdr& section : headers) {
+    if (IsNeededForNames(section, sections.NameOf(section))) {
+      if (!add(section.sh_offset, section.sh_size)) return false;
+    } else if ((section.sh_flags & SHF_COMPRESSED) != 0) {
+      section.sh_type = SHT_NOBITS;  // Otherwise libdw would inflate it.
+    }
+  }
+  std::memcpy(&copy[elf->e_shoff], headers.data(), sections.all().size_bytes());
+  return true;
 }
 
 }  // namespace
