@@ -117,6 +117,14 @@ outer(true);
   }
 }
 
+TEST_P(Node, TheAddonsOwnWorkIsOneNote) {
+  const CommandResult result = WithNode(R"sh(vmp record --hz 4000 -o p.folded -- $node -e '
+    for (let i = 0; i < 20000; ++i) new Function(`return ${i}`)();')sh");
+  EXPECT_GT(Count(";[vm_profiler]"), 20) << result.err;
+  EXPECT_FALSE(HasStack(R"(\[vm_profiler\];([^[]|\[[^k]))"));
+  EXPECT_FALSE(HasStack("v8_adapter::.*OnAdded"));
+}
+
 TEST_P(Node, WorkersHaveTheirFramesAndMayComeAndGo) {
   std::ofstream(directory / "app.js") << R"(
 const {Worker, isMainThread} = require('node:worker_threads');

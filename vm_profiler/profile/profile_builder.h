@@ -11,6 +11,7 @@ namespace vmp::internal {
 
 // The note that stands for time in the kernel, as a leaf or by itself.
 inline constexpr std::string_view kKernelNote = "kernel";
+inline constexpr std::string_view kOwnWorkNote = "vm_profiler";
 inline constexpr std::string_view kUnsampledNote = "unsampled";
 inline constexpr std::string_view kLostNote = "lost samples";
 // The whole of a stack that had no script frame, in a view of those alone.

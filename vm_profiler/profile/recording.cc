@@ -29,6 +29,7 @@ StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end)
     std::vector<FrameIndex>& added = FramesAt(frames[i]);
     if (i == 0 && code_keeper_) KeepCodeOf(frames[0], added.back());
     stack = AddStack(stack, added);
+    if (added[0] == own_work_note_) break;
     if (frames[i].link == Frame::Link::kGap) stack = AddStack(stack, AddNote("gap"));
     if (frames[i].link == Frame::Link::kGuessed) stack = AddStack(stack, AddNote("guessed"));
     last_walk_.emplace_back(frames[i], stack);
@@ -90,6 +91,10 @@ std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
   if (const auto* place = places_ != nullptr ? places_->Find(frame.region) : nullptr) {
     frames = {AddNamelessFrame(frame, *place)};
   } else if (const std::shared_ptr<const Image> image = modules_->Find(frame.region)) {
+    if (image->IsOwnWork(frame.offset)) {
+      own_work_note_ = AddNote(kOwnWorkNote);
+      return frames = {*own_work_note_};
+    }
     const LoadedImage& loaded = image->loaded();
     const FunctionIndex function = AddFunction({.name = std::string(FileName(loaded.path)),
                                                 .kind = Profile::Function::Kind::kUnnamedNative,

@@ -61,6 +61,7 @@ class Recording : public ProfileBuilder {
   DescribeChained describe_chained_;
   NamelessFrames nameless_frames_;
   std::optional<CodeKeeper> code_keeper_;
+  std::optional<FrameIndex> own_work_note_;  // A stack ends there.
   // Consecutive walks share most of their outer frames, so the last one is kept: root first, and
   // each frame with the stack that ends in it.
   std::vector<std::pair<SampledFrame, StackIndex>> last_walk_;

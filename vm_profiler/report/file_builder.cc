@@ -74,8 +74,8 @@ void FileBuilder::CountIn(std::string unit) {
 
 bool IsNameOfNote(std::string_view name) {
   const std::string_view text = WithoutBrackets(name);
-  return Has(kStacklessNotes, text) || Has(kNotesOfDoubt, text) || text == kNoScriptNote ||
-         text.ends_with(" failed") || (!text.empty() && EndNamed(text));
+  return Has(kStacklessNotes, text) || Has(kNotesOfDoubt, text) || text == kOwnWorkNote ||
+         text == kNoScriptNote || text.ends_with(" failed") || (!text.empty() && EndNamed(text));
 }
 
 std::optional<Tier> TierNamed(std::string_view name) {

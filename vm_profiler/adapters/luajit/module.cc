@@ -8,6 +8,7 @@
 #include "vm_profiler/adapters/luajit/frames.h"
 #include "vm_profiler/adapters/luajit/interpreter.h"
 #include "vm_profiler/adapters/luajit/layout.h"
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/profiler.h"
 
 namespace vmp::luajit_adapter {
@@ -59,8 +60,8 @@ class Traces {
 
   // Registers a trace. A side trace is entered with its parent's spill slots still on the stack, so
   // inference starts from the rule for the parent's body.
-  void Add(TraceNumber number, TraceNumber parent, AddressRange code, std::string_view source,
-           uint32_t line) {
+  VMP_OWN_WORK void Add(TraceNumber number, TraceNumber parent, AddressRange code,
+                        std::string_view source, uint32_t line) {
     const auto found = traces_.find(parent);
     Trace trace{.body = root_entry_};
     if (found != traces_.end()) trace.body = found->second.body;
