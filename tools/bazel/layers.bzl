@@ -41,6 +41,7 @@ LAYERS = [
     "vm_profiler/verify/stepper",
     "vm_profiler/verify",
     "vm_profiler/c_abi",
+    "vm_profiler/adapters/inference",
     "vm_profiler/adapters/cpython",
     "vm_profiler/adapters/hotspot",
     "vm_profiler/adapters/llvm",

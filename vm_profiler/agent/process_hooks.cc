@@ -15,6 +15,7 @@
 #include "vm_profiler/agent/next.h"
 #include "vm_profiler/agent/vm_adapters.h"
 #include "vm_profiler/base/own_work.h"
+#include "vm_profiler/base/own_work_code.h"
 
 namespace {
 
@@ -31,7 +32,7 @@ constinit Next<int(int, Words, Words)> next_fexecve("fexecve");
 constinit Next<void(int)> next_exit("_exit");
 
 // glibc passes a constructor the arguments of main.
-[[gnu::constructor]] void OnLoad(int argc, char** argv) {
+VMP_OWN_WORK [[gnu::constructor]] void OnLoad(int argc, char** argv) {
   // The program may call these functions from a signal handler, where dlsym is not safe, so look
   // them up now.
   next_execve.get(), next_execvpe.get(), next_fexecve.get(), next_exit.get();

@@ -33,6 +33,9 @@ using LinkFunction = const AgentLink*(uint32_t version, bool (*is_own_work)());
 using ListCodeFunction = void(AddressRange code, std::string_view name, std::string_view file,
                               std::span<const LineRun> lines);
 
+// And this, as vmp_agent_send_inference_job, for the adapters. The same threads may call it.
+using SendJobFunction = void(std::span<const EventPart> parts);
+
 // This environment variable holds the path through which an agent opens the channel.
 inline constexpr const char* kChannelVariable = "VMP_RECORD_CHANNEL";
 

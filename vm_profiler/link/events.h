@@ -27,6 +27,7 @@ enum class EventKind : uint8_t {
   kCodeListed,          // Its AddressRange, its name, its file, and its LineRuns.
   kListingSwitchedOn,   // The runtime's name.
   kChainAdopted,        // It reads a frame chain with each stack from now on.
+  kInferenceJob,        // An InferenceJob, for the region that the thread adds next.
   // From the agent or the library.
   kAllocation,  // A BlockEvent, the type's name and a stack.
   kFree,        // A BlockEvent.

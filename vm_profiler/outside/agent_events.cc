@@ -128,6 +128,11 @@ class EventApplier {
       case EventKind::kRegionAdded:
         code.AddRegion(event_.As<RegionEvent>(0), event_.Text(1));
         return;
+      case EventKind::kInferenceJob:
+        if (std::optional<InferenceJob> job = InferenceJob::Parse(
+                {event_.Text(0), event_.Text(1), event_.Text(2), event_.Text(3)}))
+          code.AddInferenceJob(std::move(*job));
+        return;
       case EventKind::kRegionMoved:
         code.MoveRegion(event_.As<RegionEvent>(0));
         return;

@@ -1,4 +1,5 @@
-// Unwind rules for the code that HotSpot generates. Any thread may call these.
+// Unwind rules for the code that HotSpot generates. Any thread may call these. Those for a method
+// or a stub may leave the work to `vmp`, so the calling thread must add the region next.
 #pragma once
 
 #include <span>

@@ -2,19 +2,18 @@
 // the few instructions that would mislead it.
 #include <algorithm>
 #include <array>
-#include <map>
 #include <string>
 
 #include "codemap/infer/infer.h"
 #include "codemap/layouts.h"
 #include "vm_profiler/adapters/hotspot/code_rules.h"
+#include "vm_profiler/adapters/inference/inference_job.h"
 
 namespace vmp::hotspot_adapter {
 namespace {
 
 using namespace std::string_view_literals;
 using enum Register;
-using Entries = std::vector<InferOptions::Entry>;
 
 constexpr size_t kNotFound = std::string_view::npos;
 
@@ -253,37 +252,24 @@ Result<UnwindTable> RulesForInterpreter(AddressRange code, std::span<const Codel
 
 UnwindTable RulesForMethod(AddressRange code, const CompiledLayout& layout,
                            std::span<const CodeOffset> described_places) {
-  Entries entries;
-  for (const CodeOffset entry : layout.entries) entries.push_back({entry, layouts::AtEntry()});
-  // The VM may have overwritten the prologue with a jump already, while frames still run the rest.
-  if (layout.frame_complete) entries.push_back({*layout.frame_complete, BodyRule(layout)});
   // Other threads patch calls in the code, and inference must see the same bytes throughout.
-  const std::string bytes(BytesOf(code));
-  UnwindTable inferred = Infer(bytes, code.start, {.entries = entries});
-  if (!layout.frame_complete) return inferred;
+  internal::InferenceJob job{code.start, std::string(BytesOf(code))};
+  for (const CodeOffset entry : layout.entries)
+    job.options.entries.push_back({entry, layouts::AtEntry()});
+  if (!layout.frame_complete) return job.RunOrLeaveToVmp();
+  job.whole_frame = BodyRule(layout);
+  // The VM may have overwritten the prologue with a jump already, while frames still run the rest.
+  job.options.entries.push_back({*layout.frame_complete, job.whole_frame});
 
   // Inference can misjudge a catch block, since no branch leads there. But the frame is always
   // complete at a call that the compiler has described. A branch and a `ret` can look like one.
   constexpr size_t kCallSize = 5;
-  const UnwindRule body = BodyRule(layout);
-  std::map<CodeOffset, std::optional<UnwindRule>> rows;
   for (const CodeOffset end : described_places) {
-    if (Raw(end) < kCallSize || bytes[Raw(end) - kCallSize] != '\xe8' ||
-        bytes[Raw(end) - 1] == '\xc3')
-      continue;
-    const CodeOffset last_byte{Raw(end) - 1};
-    if (const auto rule = inferred.RuleAt(last_byte);
-        rule && (rule->cfa == body.cfa || rule->cfa.base == kRbp))
-      continue;
-    rows[last_byte] = body;
-    if (Raw(end) < code.size) rows[end] = inferred.RuleAt(end);
+    if (Raw(end) >= kCallSize && job.code[Raw(end) - kCallSize] == '\xe8' &&
+        job.code[Raw(end) - 1] != '\xc3')
+      job.calls_in_whole_frame.push_back(CodeOffset{Raw(end) - 1});
   }
-  if (rows.empty()) return inferred;
-  for (size_t i = 0; i < inferred.row_count(); ++i)
-    rows.try_emplace(inferred.row(i).start, inferred.row(i).rule);
-  UnwindTableBuilder builder;
-  for (const auto& [start, rule] : rows) rule ? builder.Add(start, *rule) : builder.AddGap(start);
-  return Built(builder);
+  return job.RunOrLeaveToVmp();
 }
 
 UnwindTable RulesForCallStubs() { return Always(layouts::AtEntry()); }
@@ -325,7 +311,7 @@ UnwindTable RulesForStub(AddressRange code, std::string_view name) {
     // A signal handler sends a loop here. `push rbx` makes room for a return address.
     options.entries = {{CodeOffset{1}, layouts::AtEntry()}};
   }
-  return Infer(bytes, code.start, options);
+  return internal::InferenceJob{code.start, std::move(bytes), options}.RunOrLeaveToVmp();
 }
 
 }  // namespace vmp::hotspot_adapter

@@ -8,6 +8,7 @@
 
 #include "vm_profiler/adapters/hotspot/code_rules.h"
 #include "vm_profiler/adapters/hotspot/java_methods.h"
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/profiler.h"
 
 namespace vmp::hotspot_adapter {
@@ -36,7 +37,7 @@ class VmCode {
       : vm_(vm), jvmti_(jvmti), layout_(layout) {}
 
   // Any thread may announce a stub, even before the VM has started, so this calls nothing in it.
-  void AddStub(std::string_view name, AddressRange code) {
+  VMP_OWN_WORK void AddStub(std::string_view name, AddressRange code) {
     if (code.size == 0) return;
     // An adapter's name ends in a code for its signature.
     Region region{
@@ -53,7 +54,7 @@ class VmCode {
 
   // Runs on the thread that links the class, before any of its methods can. The VM does not say
   // when it unloads a class, so the regions stay until other bytecode evicts them.
-  void AddClass(jclass type) {
+  VMP_OWN_WORK void AddClass(jclass type) {
     Allocated<jmethodID> methods(jvmti_);
     if (jvmti_.GetClassMethods(type, &methods.count, &methods.data) != JVMTI_ERROR_NONE) return;
     const JavaClass owner = DescribeClass(jvmti_, type);
@@ -82,7 +83,7 @@ class VmCode {
   }
 
   // Runs on the VM's service thread, by when the code may be running already.
-  void AddCompiled(jmethodID method, AddressRange code, const void* records) {
+  VMP_OWN_WORK void AddCompiled(jmethodID method, AddressRange code, const void* records) {
     JNIEnv* jni = nullptr;
     if (vm_.GetEnv(reinterpret_cast<void**>(&jni), JNI_VERSION_1_8) != JNI_OK) return;
     const std::optional<CompiledLayout> parts = layout_.LayoutOf(code);
@@ -129,7 +130,7 @@ class VmCode {
     compiled_[code.start] = std::move(ids);
   }
 
-  void RemoveCompiled(Address code) {
+  VMP_OWN_WORK void RemoveCompiled(Address code) {
     const std::lock_guard lock(mutex_);
     const auto entry = compiled_.extract(code);
     if (entry.empty()) return;
@@ -182,7 +183,7 @@ jvmtiEventCallbacks Callbacks() {
   return callbacks;
 }
 
-Status Attach(JavaVM& vm) {
+VMP_OWN_WORK Status Attach(JavaVM& vm) {
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(vm.functions->GetEnv), &library);
   // If the VM is linked into the program, this is null, and dlsym then searches the program.

@@ -10,7 +10,8 @@
 
 namespace vmp::v8_adapter {
 
-// The code must be readable.
+// The code must be readable. This may leave the work to `vmp`, so the calling thread must add the
+// region next.
 UnwindTable RulesFor(AddressRange code, const CodeName& name);
 
 // Whether this is the built-in whose frame is that of each interpreted function.

@@ -3,8 +3,8 @@
 #include <bit>
 #include <cstring>
 
-#include "codemap/infer/infer.h"
 #include "codemap/layouts.h"
+#include "vm_profiler/adapters/inference/inference_job.h"
 #include "vm_profiler/adapters/v8/code_frames.h"
 #include "vm_profiler/adapters/v8/code_memory.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
@@ -141,10 +141,10 @@ UnwindTable RulesFor(AddressRange code, const CodeName& name) {
   if (name.is_javascript && bytes[0] == kInt3 && bytes.size() > 1)
     options.entries.push_back({CodeOffset{1}, layouts::FramePointerBody()});
   if (ResumesFrame(name)) options.entries.push_back({CodeOffset{0}, layouts::FramePointerBody()});
-  const Result<InferredRules> inferred = InferRules(bytes, code.start, options);
-  if (!inferred.ok()) return {};
-  if (IsInterpreter(name)) return WithTrampolineSlots(bytes, inferred->rules);
-  return ResumesBytecode(name) ? WithResumedSlots(bytes.size(), inferred->rules) : inferred->rules;
+  const internal::InferenceJob job{
+      code.start, {code.start.As<const char>(), code.size}, std::move(options)};
+  if (IsInterpreter(name)) return WithTrampolineSlots(bytes, job.Run());
+  return ResumesBytecode(name) ? WithResumedSlots(bytes.size(), job.Run()) : job.RunOrLeaveToVmp();
 }
 
 bool IsInterpreter(const CodeName& name) {

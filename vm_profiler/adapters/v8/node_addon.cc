@@ -10,6 +10,7 @@
 #include "vm_profiler/adapters/v8/code_lines.h"
 #include "vm_profiler/adapters/v8/code_memory.h"
 #include "vm_profiler/adapters/v8/code_rules.h"
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/profiler.h"
 
 namespace vmp::v8_adapter {
@@ -195,7 +196,7 @@ struct Isolates {
   std::map<v8::Isolate*, std::shared_ptr<IsolateCode>> code;
 };
 
-void OnEvent(const Event* event) try {
+VMP_OWN_WORK void OnEvent(const Event* event) try {
   auto* places = static_cast<Places*>(event->user_data);
   if (event->type == Event::CODE_START_LINE_INFO_RECORDING) {
     const_cast<Event*>(event)->user_data = new (std::nothrow) Places;
@@ -223,7 +224,7 @@ void Detach(void* isolate) {
   Isolates::Get().code.erase(static_cast<v8::Isolate*>(isolate));
 }
 
-void Attach(v8::Isolate* isolate) {
+VMP_OWN_WORK void Attach(v8::Isolate* isolate) {
   if (Isolates::Get().Find(isolate) != nullptr) return;
   static std::once_flag once;
   std::call_once(once,

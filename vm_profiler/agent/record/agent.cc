@@ -214,6 +214,11 @@ void vmp_agent_list_code(AddressRange code, std::string_view name, std::string_v
   SendFromThisThread(EventKind::kCodeListed, std::array{PartOf(code), name, file, line_bytes});
 }
 
+internal::SendJobFunction vmp_agent_send_inference_job;
+void vmp_agent_send_inference_job(std::span<const EventPart> parts) {
+  SendFromThisThread(EventKind::kInferenceJob, parts);
+}
+
 int dlclose(void* handle) noexcept {
   LetVmpCatchUp();
   return next_dlclose.get()(handle);

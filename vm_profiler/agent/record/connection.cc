@@ -5,6 +5,7 @@
 
 #include <charconv>
 
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/os/mapping.h"
 #include "vm_profiler/walk/copied_chains.h"
 
@@ -135,8 +136,8 @@ bool IsRecording() { return IsConnected() && !channel->paused.load(std::memory_o
 
 const Settings& settings() { return own_settings; }
 
-void Send(ThreadId thread, EventKind kind, std::span<const EventPart> parts,
-          const StackToSend* stack) {
+VMP_OWN_WORK void Send(ThreadId thread, EventKind kind, std::span<const EventPart> parts,
+                       const StackToSend* stack) {
   if (!IsConnected()) return;
   EventRing::Writer writer(channel->events, thread);
   const internal::EventHeader header = HeaderFor(thread, kind);

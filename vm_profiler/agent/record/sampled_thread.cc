@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "vm_profiler/agent/record/connection.h"
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/chain/own_chains.h"
 
 namespace vmp::cli::agent {
@@ -152,7 +153,8 @@ nanoseconds SampledThread::TakeUnsampledTime() {
   return IsRecording() ? time + std::exchange(next_sample_.lost_weight, {}) : nanoseconds(0);
 }
 
-void SampledThread::TakeSample(const void* ucontext, SampleEvent::Kind kind, nanoseconds weight) {
+VMP_OWN_WORK void SampledThread::TakeSample(const void* ucontext, SampleEvent::Kind kind,
+                                            nanoseconds weight) {
   if (weight.count() == 0 || !IsRecording()) return;
   const nanoseconds start = MonotonicTime();
   if (start < rest_until_) {

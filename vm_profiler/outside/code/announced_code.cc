@@ -4,6 +4,36 @@
 
 namespace vmp::internal {
 
+// Unlike other sources of rules, this allocates in ReadRule. `vmp` walks on one thread, and never
+// in a signal handler.
+class AnnouncedCode::LazyRules final : public RuleSource {
+ public:
+  LazyRules(AnnouncedCode& owner, std::shared_ptr<JobOrRules> inferred, size_t size)
+      : owner_(owner), inferred_(std::move(inferred)), size_(size) {}
+
+  void set_region(RegionId id) { unattached_region_ = id; }
+
+  RulePart ImportPartAround(CodeOffset /*offset*/) const override {
+    if (const auto* job = std::get_if<InferenceJob>(inferred_.get())) *inferred_ = job->Run();
+    return {{}, size_, std::get<UnwindTable>(*inferred_)};
+  }
+
+  bool ReadRule(CodeOffset offset, LooseRule& out) const override {
+    const RulePart whole = ImportPartAround(offset);
+    if (const RegionId id = std::exchange(unattached_region_, {}); id != RegionId::kNone)
+      owner_.to_attach_.emplace_back(id, whole);
+    const std::optional<UnwindRule> rule = whole.rules.RuleAt(offset);
+    if (rule) out = {*rule};  // Inferred rules have no expressions.
+    return rule.has_value();
+  }
+
+ private:
+  AnnouncedCode& owner_;
+  const std::shared_ptr<JobOrRules> inferred_;
+  const size_t size_;
+  mutable RegionId unattached_region_ = RegionId::kNone;
+};
+
 void AnnouncedCode::InheritFrom(const AnnouncedCode& parent) {
   for (const auto& [key, announcement] : parent.announcements_) Add(key, announcement);
   first_records_by_table_ = parent.first_records_by_table_;
@@ -29,9 +59,16 @@ std::optional<AnnouncedCode::Announcement> AnnouncedCode::Remove(Key key) {
   return std::move(removed.mapped());
 }
 
+void AnnouncedCode::AddInferenceJob(InferenceJob job) {
+  const Address address = job.address;
+  jobs_awaiting_regions_.insert_or_assign(address, std::move(job));
+}
+
 void AnnouncedCode::AddRegion(const RegionEvent& event, std::string_view segments) {
-  Add({event.code_map, event.id},
-      {event.start, event.record, std::make_shared<const std::string>(segments)});
+  Announcement added{event.start, event.record, std::make_shared<const std::string>(segments)};
+  if (auto job = jobs_awaiting_regions_.extract(event.start))
+    added.inferred = std::make_shared<JobOrRules>(std::move(job.mapped()));
+  Add({event.code_map, event.id}, std::move(added));
 }
 
 void AnnouncedCode::MoveRegion(const RegionEvent& event) {
@@ -62,25 +99,43 @@ void AnnouncedCode::DeregisterFrames(Address key) {
 
 void AnnouncedCode::ForgetAll() {
   while (!announcements_.empty()) Remove(announcements_.begin()->first);
+  jobs_awaiting_regions_.clear();
+}
+
+bool AnnouncedCode::ApplyRegion(Announcement& announcement) {
+  std::optional<ForeignRegion> read =
+      ReadRegion(SegmentReader(*announcement.bytes), announcement.record, announcement.start);
+  if (!read) return false;
+  const auto lazy =
+      announcement.inferred != nullptr && read->region.rules.row_count() == 0
+          ? std::make_shared<LazyRules>(*this, announcement.inferred, read->region.range.size)
+          : nullptr;
+  const Result<RegionId> id = lazy != nullptr ? CodeMapAccess::Of(map_).AddPending(
+                                                    read->layer, std::move(read->region), lazy)
+                                              : std::move(*read).AddTo(map_);
+  if (!id.ok()) return false;
+  if (lazy != nullptr) lazy->set_region(id.value());
+  announcement.id_in_our_map = id.value();
+  return true;
 }
 
 bool AnnouncedCode::Apply() {
+  // This fails if the region has died since.
+  for (auto& [id, rules] : std::exchange(to_attach_, {}))
+    (void)CodeMapAccess::Of(map_).AttachRules(id, std::move(rules));
+
   bool makes_sense = true;
   for (const Key& key : std::exchange(not_applied_, {})) {
-    auto& [start, record, bytes, size_of_records, id_in_our_map] = announcements_.at(key);
-    if (key.second == RegionId::kNone) {
-      const std::span all(reinterpret_cast<const uint8_t*>(bytes->data()), bytes->size());
-      // A JIT may register data that has no rules, so a failure here is nothing to report.
-      (void)frames_.Register({all.first(size_of_records), record},
-                             {all.subspan(size_of_records), start});
-    } else if (std::optional<ForeignRegion> region =
-                   ReadRegion(SegmentReader(*bytes), record, start)) {
-      const Result<RegionId> id = std::move(*region).AddTo(map_);
-      if (id.ok()) id_in_our_map = id.value();
-      makes_sense &= id.ok();
-    } else {
-      makes_sense = false;
+    Announcement& announcement = announcements_.at(key);
+    if (key.second != RegionId::kNone) {
+      makes_sense &= ApplyRegion(announcement);
+      continue;
     }
+    const std::span all(reinterpret_cast<const uint8_t*>(announcement.bytes->data()),
+                        announcement.bytes->size());
+    // A JIT may register data that has no rules, so a failure here is nothing to report.
+    (void)frames_.Register({all.first(announcement.size_of_records), announcement.record},
+                           {all.subspan(announcement.size_of_records), announcement.start});
   }
   return makes_sense;
 }

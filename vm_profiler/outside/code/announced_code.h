@@ -2,7 +2,10 @@
 
 #include <map>
 #include <set>
+#include <variant>
 
+#include "codemap/internal/pending_rules.h"
+#include "vm_profiler/adapters/inference/inference_job.h"
 #include "vm_profiler/discover/registered_frames.h"
 #include "vm_profiler/link/events.h"
 
@@ -17,6 +20,8 @@ class AnnouncedCode {
 
   void InheritFrom(const AnnouncedCode& parent);
 
+  // The job gives its rules to the next region that is added for the same code.
+  void AddInferenceJob(InferenceJob job);
   void AddRegion(const RegionEvent& event, std::string_view segments);
   void MoveRegion(const RegionEvent& event);
   void RemoveRegion(const RegionEvent& event);
@@ -33,6 +38,9 @@ class AnnouncedCode {
  private:
   // A region's map and id, or a registration's address and RegionId::kNone.
   using Key = std::pair<Address, RegionId>;
+  class LazyRules;
+  // A job until some walk needs it, and then its result. The children of a fork share it.
+  using JobOrRules = std::variant<InferenceJob, UnwindTable>;
   // For a registration, `start` is where its earlier CIEs were. They follow its records in `bytes`.
   struct Announcement {
     Address start;
@@ -40,15 +48,20 @@ class AnnouncedCode {
     std::shared_ptr<const std::string> bytes;
     size_t size_of_records = 0;
     RegionId id_in_our_map = RegionId::kNone;
+    std::shared_ptr<JobOrRules> inferred;  // Null unless the region came with a job.
   };
 
   void Add(Key key, Announcement announcement);
   std::optional<Announcement> Remove(Key key);
+  bool ApplyRegion(Announcement& announcement);
 
   CodeMap& map_;
   RegisteredFrames frames_;
   std::map<Key, Announcement> announcements_;
   std::set<Key> not_applied_;
+  std::map<Address, InferenceJob> jobs_awaiting_regions_;
+  // A walk has read these pending rules. Attaching them makes later lookups quicker.
+  std::vector<std::pair<RegionId, RulePart>> to_attach_;
   std::multimap<Address, Address> first_records_by_table_;
 };
 
