@@ -4,9 +4,9 @@ Usage: real_work.py PACKAGE_TAR PACKAGE_LOCK [WORKLOAD]...
 
 Each round runs a workload plainly and then under each tool. A figure is the median of the rounds'
 ratios to the plain run, with the lowest and the highest. CPU time is that of every process, with the
-tool's own and its saving. Peak memory is that of the largest process, and never
-less than this script's own. ROUNDS sets the number of rounds,
-and SCALE multiplies the size of the workloads that have one.
+tool's own and its saving. Peak memory is that of the largest process, and never less than this
+script's own. ROUNDS sets the number of rounds, and SCALE multiplies the size of the workloads that
+have one.
 """
 
 import os
@@ -27,6 +27,10 @@ SAMPLERS = {
     "vmp": "vmp record -o p.pb.gz -- {}",
     "perf": "perf record -q -N -g -F 1000 -e cpu-clock:u -o perf.data -- {}",
     "samply": "samply record --save-only -o samply.json.gz -- {}",
+}
+HEAP_PROFILERS = {
+    "vmp --alloc 1": "PYTHONMALLOC=malloc vmp record --alloc 1 --clock none -o p.pb.gz -- {}",
+    "heaptrack": "PYTHONMALLOC=malloc heaptrack -o heap {}",
 }
 
 
@@ -72,12 +76,9 @@ def workloads(modules: Path) -> dict[str, Workload]:
             f"node --no-compilation-cache --expose-gc {PROGRAMS}/dead_functions.cjs {600_000 * SCALE}",
             tools=only_ours,
         ),
-        "allocations": Workload(
-            f"python3 {tokenize} {10 * SCALE}",
-            tools={
-                "vmp --alloc 1": "PYTHONMALLOC=malloc vmp record --alloc 1 --clock none -o p.pb.gz -- {}",
-                "heaptrack": "PYTHONMALLOC=malloc heaptrack -o heap {}",
-            },
+        "python_allocations": Workload(f"python3 {tokenize} {10 * SCALE}", tools=HEAP_PROFILERS),
+        "perl_allocations": Workload(
+            f"perl -e '$table{{$_}} = [$_] for 1 .. {300_000 * SCALE}'", tools=HEAP_PROFILERS
         ),
     }
 

@@ -213,8 +213,13 @@ void Engine::Survey() {
   constexpr int kRestPerSurvey = 20;
   const nanoseconds rest =
       unfollowed_.empty() ? kRestPerSurvey * (ThisThreadCpuTime() - began) : 0ns;
-  next_survey_at_ =
-      MonotonicTime() + std::clamp<nanoseconds>(rest, perf_ != nullptr ? 50ms : 10ms, 1s);
+  // Where the kernel reports each process and each switch, a survey seldom finds anything. It then
+  // comes less often as the recording grows longer.
+  const nanoseconds now = MonotonicTime();
+  const nanoseconds share_of_age =
+      plan_.tracks_switches() && unfollowed_.empty() ? (now - created_at_) / 10 : 0ns;
+  next_survey_at_ = now + std::clamp<nanoseconds>(std::max(rest, share_of_age),
+                                                  perf_ != nullptr ? 50ms : 10ms, 1s);
 }
 
 void Engine::SurveyProcess(FollowedProcess& process) {

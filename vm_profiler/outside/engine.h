@@ -67,6 +67,7 @@ class Engine {
   bool has_warned_of_stops_ = false;
   DescendantSearch descendants_;
   std::vector<ProcessId> unfollowed_;  // As of the last survey.
+  const nanoseconds created_at_ = MonotonicTime();
   nanoseconds next_survey_at_{};
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "codemap/internal/registry.h"
 #include "vm_profiler/outside/code/foreign_walks.h"
 #include "vm_profiler/sources/own_stack.h"
 #include "vm_profiler/trace/traced_walks.h"
@@ -50,7 +51,8 @@ void ProcessCode::PrepareFor(nanoseconds time) {
   constexpr int kRestPerCheck = 100;
   const nanoseconds began = MonotonicTime();
   nameless_.CheckPlaces();
-  is_nameless_.clear();
+  constexpr size_t kMostRegionsKnown = 100'000;  // Most of them are dead by then.
+  if (is_nameless_.size() > kMostRegionsKnown) is_nameless_.clear();
   const nanoseconds now = MonotonicTime();
   check_places_at_ = now + std::max<nanoseconds>(50ms, kRestPerCheck * (now - began));
 }
@@ -83,7 +85,17 @@ bool ProcessCode::IsNameless(RegionId region) {
   return entry->second;
 }
 
+// The cache keeps a pending rule only if it is common. A root's is not, and every walk needs it.
+void ProcessCode::ImportRulesOfRoot(const Frame& root) {
+  Registry& registry = CodeMapAccess::Of(map_);
+  const CodeMap::Reader pin(map_);
+  CodeFacts facts;
+  registry.FindFacts(root.address - 1, facts);
+  if (facts.is_pending) registry.FindAndImport(root.address - 1, {registry.current_epoch()});
+}
+
 WalkedStack ProcessCode::Keep(std::span<Frame> frames, WalkEnd end, bool complete) {
+  if (complete && !frames.empty()) ImportRulesOfRoot(frames.back());
   WalkedStack walked{.end = end, .complete = complete};
   walked.met_new_code = nameless_.Locate(frames, std::bind_front(&ProcessCode::IsNameless, this));
   has_generated_code_ |= walked.met_new_code;

@@ -68,6 +68,7 @@ class ProcessCode {
   WalkResult EndIfOnFiber(const WalkResult& walk, Address sp,
                           const IsThreadsStack& is_threads_stack);
   bool IsNameless(RegionId region);
+  void ImportRulesOfRoot(const Frame& root);
   WalkedStack Keep(std::span<Frame> frames, WalkEnd end, bool complete);
 
   const Complain complain_;
