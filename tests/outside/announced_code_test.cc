@@ -18,6 +18,7 @@ std::optional<InferenceJob> SentAndParsed(const InferenceJob& job) {
   static std::optional<InferenceJob> parsed;
   job.Serialize([](std::span<const EventPart> parts) {
     parsed = InferenceJob::Parse({parts[0], parts[1], parts[2], parts[3]});
+    return true;
   });
   return parsed;
 }

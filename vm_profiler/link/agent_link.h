@@ -34,7 +34,8 @@ using ListCodeFunction = void(AddressRange code, std::string_view name, std::str
                               std::span<const LineRun> lines);
 
 // And this, as vmp_agent_send_inference_job, for the adapters. The same threads may call it.
-using SendJobFunction = void(std::span<const EventPart> parts);
+// It returns false if the process is not being recorded through its agent.
+using SendJobFunction = bool(std::span<const EventPart> parts);
 
 // This environment variable holds the path through which an agent opens the channel.
 inline constexpr const char* kChannelVariable = "VMP_RECORD_CHANNEL";

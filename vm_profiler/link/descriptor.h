@@ -15,7 +15,7 @@ struct Descriptor {
   static constexpr uint32_t kMagic = 0x44504d56;  // "VMPD"
   // It covers PublishedThread, PublishedChains, and the layouts in this folder and in
   // codemap/internal/published.h.
-  static constexpr uint32_t kVersion = 1;
+  static constexpr uint32_t kVersion = 2;
 
   // These two stay where they are in every version.
   uint32_t magic = kMagic;

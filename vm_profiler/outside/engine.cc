@@ -140,7 +140,7 @@ nanoseconds Engine::Poll() {
   if (!replay_) return nanoseconds::max();
   CatchUp();
   FollowPause();
-  if (MonotonicTime() >= next_survey_at_) Survey();
+  if (IsSurveyDue()) Survey();
   const std::optional<nanoseconds> next_round = stops_.Tick([this] { CollectChildren(); });
   if (next_round && plan_.uses_cpu_clock() && !std::exchange(has_warned_of_stops_, true)) {
     options_.say(
@@ -156,7 +156,7 @@ void Engine::FollowPause() {
     replay_->SetEnabled(!is_paused);
     if (is_paused) CatchUp();
     processes_.SetRecording(!is_paused, MonotonicTime());
-    next_survey_at_ = {};
+    next_survey_at_ = survey_can_wait_until_ = {};
   }
   cli::FutexWord& acknowledged = options_.channel->program_paused;
   if ((acknowledged.Get() != 0) != is_paused) acknowledged.Set(is_paused ? 1 : 0);
@@ -213,13 +213,20 @@ void Engine::Survey() {
   constexpr int kRestPerSurvey = 20;
   const nanoseconds rest =
       unfollowed_.empty() ? kRestPerSurvey * (ThisThreadCpuTime() - began) : 0ns;
+  const nanoseconds now = MonotonicTime();
+  next_survey_at_ = now + std::clamp<nanoseconds>(rest, perf_ != nullptr ? 50ms : 10ms, 1s);
   // Where the kernel reports each process and each switch, a survey seldom finds anything. It then
   // comes less often as the recording grows longer.
+  const bool is_routine = plan_.tracks_switches() && unfollowed_.empty();
+  survey_can_wait_until_ =
+      is_routine ? now + std::min<nanoseconds>((now - created_at_) / 10, 1s) : now;
+}
+
+bool Engine::IsSurveyDue() {
   const nanoseconds now = MonotonicTime();
-  const nanoseconds share_of_age =
-      plan_.tracks_switches() && unfollowed_.empty() ? (now - created_at_) / 10 : 0ns;
-  next_survey_at_ = now + std::clamp<nanoseconds>(std::max(rest, share_of_age),
-                                                  perf_ != nullptr ? 50ms : 10ms, 1s);
+  const auto needs_listing = [](const auto& entry) { return entry.second->needs_listing; };
+  return now >= next_survey_at_ &&
+         (now >= survey_can_wait_until_ || std::ranges::any_of(processes_.all(), needs_listing));
 }
 
 void Engine::SurveyProcess(FollowedProcess& process) {

@@ -52,6 +52,7 @@ class Engine {
   Status FollowRunning(ProcessId id);
   void CatchUp();
   void FollowPause();
+  bool IsSurveyDue();
   void Survey();
   void SurveyProcess(FollowedProcess& process);
 
@@ -68,6 +69,7 @@ class Engine {
   DescendantSearch descendants_;
   std::vector<ProcessId> unfollowed_;  // As of the last survey.
   const nanoseconds created_at_ = MonotonicTime();
+  nanoseconds survey_can_wait_until_{};
   nanoseconds next_survey_at_{};
 };
 

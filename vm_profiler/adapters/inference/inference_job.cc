@@ -70,11 +70,11 @@ std::optional<InferenceJob> InferenceJob::Parse(const std::array<EventPart, kPar
   return job;
 }
 
-void InferenceJob::Serialize(void (*send)(std::span<const EventPart>)) const {
+bool InferenceJob::Serialize(bool (*send)(std::span<const EventPart>)) const {
   const JobHeader header{address, whole_frame, static_cast<uint8_t>(options.callees_pop_arguments),
                          static_cast<uint8_t>(options.first_call_builds_frame)};
-  send(std::array<EventPart, kPartCount>{PartOf(header), code, PartOfArray(options.entries),
-                                         PartOfArray(calls_in_whole_frame)});
+  return send(std::array<EventPart, kPartCount>{PartOf(header), code, PartOfArray(options.entries),
+                                                PartOfArray(calls_in_whole_frame)});
 }
 
 UnwindTable InferenceJob::Run() const {
@@ -84,9 +84,10 @@ UnwindTable InferenceJob::Run() const {
 }
 
 UnwindTable InferenceJob::RunOrLeaveToVmp() const {
-  if (vmp_agent_send_inference_job == nullptr) return Run();
-  if (code.size() <= kLargestInferredCode) Serialize(vmp_agent_send_inference_job);
-  return {};
+  const bool is_sent = vmp_agent_send_inference_job != nullptr &&
+                       code.size() <= kLargestInferredCode &&
+                       Serialize(vmp_agent_send_inference_job);
+  return is_sent ? UnwindTable() : Run();
 }
 
 }  // namespace vmp::internal

@@ -17,8 +17,8 @@ struct InferenceJob {
 
   // From the parts of a kInferenceJob event, which need not be trusted.
   static std::optional<InferenceJob> Parse(const std::array<EventPart, kPartCount>& parts);
-  // Calls `send` with those parts.
-  void Serialize(void (*send)(std::span<const EventPart>)) const;
+  // Calls `send` with those parts, and returns its result.
+  bool Serialize(bool (*send)(std::span<const EventPart>)) const;
 
   // Returns an empty table if inference fails.
   UnwindTable Run() const;

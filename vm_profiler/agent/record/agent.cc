@@ -215,8 +215,9 @@ void vmp_agent_list_code(AddressRange code, std::string_view name, std::string_v
 }
 
 internal::SendJobFunction vmp_agent_send_inference_job;
-void vmp_agent_send_inference_job(std::span<const EventPart> parts) {
+bool vmp_agent_send_inference_job(std::span<const EventPart> parts) {
   SendFromThisThread(EventKind::kInferenceJob, parts);
+  return IsConnected();
 }
 
 int dlclose(void* handle) noexcept {
