@@ -7,6 +7,17 @@ namespace vmp::internal {
 using namespace std::chrono_literals;
 using Unseen = InterruptListener::Unseen;
 
+namespace {
+
+// Wine enters its kernel through code of its own, which lies where a program sees no memory at all.
+// A thread that is caught there has no registers that a walk could start from.
+bool IsOutsideAddressSpace(Address pc) {
+  MEMORY_BASIC_INFORMATION run;
+  return VirtualQuery(pc.As<void>(), &run, sizeof run) != 0 && run.State == MEM_FREE;
+}
+
+}  // namespace
+
 WatchedThread::WatchedThread(ThreadId id, InterruptListener& listener)
     : id_(id),
       listener_(listener),
@@ -15,6 +26,7 @@ WatchedThread::WatchedThread(ThreadId id, InterruptListener& listener)
           FALSE, static_cast<DWORD>(id))) {
   if (handle_) {
     teb_ = TebOf(handle());
+    is_in_this_process_ = GetProcessIdOfThread(handle()) == GetCurrentProcessId();
   } else if (GetLastError() != ERROR_INVALID_PARAMETER) {  // That only says that it has exited.
     failure_ = SystemError("cannot open the thread to suspend it");
   }
@@ -75,7 +87,10 @@ void WatchedThread::Look(const MemoryReader& process, const SystemCalls& system_
     });
     if (stack.Contains(context.registers.sp())) context.signal_stack = stack;
 
-    if (!uses_cpu_clock) {
+    if (is_in_this_process_ && IsOutsideAddressSpace(context.registers.pc())) {
+      // On the CPU clock, the time is among what the samples leave over.
+      if (!uses_cpu_clock) ReportUnseen(0ns, wall_time_.TakeAll(now).weight);
+    } else if (!uses_cpu_clock) {
       if (const nanoseconds weight = wall_time_.TakeAll(now).weight; weight > 0ns)
         listener_.OnInterrupt(context, weight);
     } else if (earlier_suspensions == 0) {

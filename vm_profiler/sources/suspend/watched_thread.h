@@ -38,6 +38,7 @@ class WatchedThread {
   Handle handle_;
   std::optional<Error> failure_;
   Address teb_;
+  bool is_in_this_process_ = false;
 
   bool is_armed_ = false;
   Clock clock_ = Clock::kWall;
