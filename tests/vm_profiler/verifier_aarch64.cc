@@ -192,7 +192,9 @@ TEST(RuleAssembler, FollowsAsmjitsPrologueAndASignedReturnAddress) {
 // The emulator has no vDSO, so a library stands in for one, with its own unwind data overridden.
 TEST(BareVdso, IsExactByInference) {
   const char* path = "tests/support/plugin_gcc_bfd_hardened.so";
-  auto* work = reinterpret_cast<int64_t (*)(int64_t)>(dlsym(dlopen(path, RTLD_NOW), "PluginMain"));
+  // It is closed again, since another test needs its calls to be still unbound.
+  const std::unique_ptr<void, int (*)(void*)> plugin(dlopen(path, RTLD_NOW), dlclose);
+  auto* work = reinterpret_cast<int64_t (*)(int64_t)>(dlsym(plugin.get(), "PluginMain"));
   Dl_info library{};
   dladdr(reinterpret_cast<void*>(work), &library);
   const internal::HeldFile file = internal::HeldFile::Open(path).value();

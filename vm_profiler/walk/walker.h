@@ -109,18 +109,16 @@ class Walker {
 
   // A short cut that does what AddFrameAndLeaveIt would, for as long as each frame is in the cache
   // and StepPlain can leave it.
-  void AddPlainFrames() {
+  [[gnu::noinline]] void AddPlainFrames() {
     if (state_.kind != Frame::Kind::kCaller || !frame().Get(cpu::kStackPointer)) return;
     PlainFrame plain{frame().pc(), frame().sp(),
                      frame().Get(cpu::kFramePointer).value_or(Address())};
     const Address limit = stack().EndOfInnerFrames(plain.sp);
     while (!out_.overflowed() && !LacksRecordsInCopy()) {
-      if (!looked_ahead_.Contains(plain.sp)) {
-        const Address end = LookAhead(memory_, code_.registry.cache(), plain.sp, limit);
-        looked_ahead_ = {plain.sp, std::max(end, plain.sp) - plain.sp};
-      }
+      if (plain.sp >= looked_ahead_to_)
+        looked_ahead_to_ = LookAhead(memory_, code_.registry.cache(), plain.sp, limit);
       const auto [next, end] = out_.room();
-      const Address stop = std::min({limit, looked_ahead_.end(), stack().NextRecord()});
+      const Address stop = std::min({limit, looked_ahead_to_, stack().NextRecord()});
       out_.FilledUpTo(FillWhilePlain(code_.registry, memory_, stop, plain, next, end));
       // That loop stops at a frame with interpreted ones in it, one that needs the writer's care,
       // or one that reaches past what was looked ahead at.
@@ -461,7 +459,7 @@ class Walker {
   RoomForRule* room_for_rule_;
   const LooseRule* read_rule_ = nullptr;  // Null if the last read found no rule.
   FrameWriter out_;
-  AddressRange looked_ahead_;
+  Address looked_ahead_to_;      // On a lower stack, the walk just does without looking ahead.
   Address end_of_good_guesses_;  // The frame pointers below it are known to lead to a region.
 };
 
