@@ -11,7 +11,7 @@ ForkAwareMutex::ForkAwareMutex(Holders holders, RepairChild repair_child)
 // NOLINTBEGIN(performance-trivially-destructible): on other systems, they have work to do.
 ForkAwareMutex::~ForkAwareMutex() = default;
 ScopedLoaderCall::ScopedLoaderCall() = default;
-ScopedLoaderCall::~ScopedLoaderCall() {
+ScopedLoaderCall::~ScopedLoaderCall() {  // NOLINT(modernize-use-equals-default)
   // No fork can be waiting for the loader.
 }
 // NOLINTEND(performance-trivially-destructible)

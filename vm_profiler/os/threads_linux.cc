@@ -70,7 +70,7 @@ constinit const nanoseconds ThreadClock::kTick{0};
 ThreadClock::ThreadClock(ThreadId thread)
     : clock_{static_cast<uint32_t>(OsThread::Of(thread).cpu_clock)} {}
 
-ThreadClock::~ThreadClock() {
+ThreadClock::~ThreadClock() {  // NOLINT(modernize-use-equals-default)
   // A clock has an id here, and no handle to close.
 }
 

@@ -69,7 +69,10 @@ class LoadedImages {
   static void OnChange(ULONG reason, const Notification* change, void* context) {
     const ScopedLastError keep;
     auto& self = *static_cast<LoadedImages*>(context);
-    if (reason != Notification::kLoaded) return self.Remove(change->module);
+    if (reason != Notification::kLoaded) {
+      self.Remove(change->module);
+      return;
+    }
     SkipIfOutOfMemory([&] {
       self.Add(change->module, {change->path->data, change->path->bytes / sizeof(wchar_t)});
     });

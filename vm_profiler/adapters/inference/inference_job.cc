@@ -27,7 +27,7 @@ EventPart PartOfArray(const std::vector<Element>& array) {
 template <typename Element>
 std::vector<Element> ArrayIn(EventPart part) {
   std::vector<Element> array(part.size() / sizeof(Element));
-  std::copy_n(part.data(), array.size() * sizeof(Element), reinterpret_cast<char*>(array.data()));
+  std::copy_n(part.begin(), array.size() * sizeof(Element), reinterpret_cast<char*>(array.data()));
   return array;
 }
 
