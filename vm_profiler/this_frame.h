@@ -2,7 +2,6 @@
 #pragma once
 
 #include <array>
-#include <cstring>
 
 #include "codemap/address.h"
 #include "codemap/compiler.h"
@@ -31,11 +30,19 @@ constexpr uint64_t FrameCheckBits(Address in_frame, Address return_address) {
                                                      << 32;
 }
 
-VMP_ALWAYS_INLINE FrameCheck CheckOfThisFrame() {
-  const uint64_t bits = FrameCheckBits(AddressInThisFrame(), Address::Of(VMP_RETURN_ADDRESS()));
-  FrameCheck check;
-  std::memcpy(check.data(), &bits, check.size());
-  return check;
+// A check on its way into a record. Each copy of seven bytes is two loads that overlap, which stall
+// on the stores before them. So the check stays in a register until it is stored in its place.
+struct PendingFrameCheck {
+  VMP_ALWAYS_INLINE operator FrameCheck() const {
+    const auto byte = [this](int index) { return static_cast<uint8_t>(bits >> 8 * index); };
+    return {byte(0), byte(1), byte(2), byte(3), byte(4), byte(5), byte(6)};
+  }
+
+  uint64_t bits;
+};
+
+VMP_ALWAYS_INLINE PendingFrameCheck CheckOfThisFrame() {
+  return {FrameCheckBits(AddressInThisFrame(), Address::Of(VMP_RETURN_ADDRESS()))};
 }
 
 struct FramePoint {
