@@ -38,6 +38,8 @@ TEST_F(HotSpot, AToolPrintsWhatItAlwaysDoes) {
     vmp record -o p.folded -- sh -c "$jdk/bin/javac -version >recorded 2>&1"
     cmp plain recorded; cat p*.folded >all)");
   EXPECT_GT(Count("com.sun.tools.javac.Main.main [interpreted]", "all"), 0) << result.err;
+  EXPECT_GT(Count(";[vm_profiler]", "all"), 0);
+  EXPECT_EQ(Run(R"(grep -E 'hotspot_adapter.*;\[vm_profiler\]' all)").out, "");
 }
 
 TEST_F(HotSpot, AVmThatWouldRefuseTheAdapterListsItsCodeInstead) {

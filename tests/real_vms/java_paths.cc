@@ -64,7 +64,8 @@ class StackTables {
     for (size_t stack = leaf; stack != kNone; stack = callers_[stack]) {
       const std::string& name = strings_[names_[functions_[frames_[stack]]]];
       read.all.push_back(name + ':' + std::to_string(lines_[frames_[stack]]));
-      read.is_marked |= (name.starts_with('[') && name != "[kernel]" && name != "[vdso]") ||
+      read.is_marked |= (name.starts_with('[') && name != "[kernel]" && name != "[vdso]" &&
+                         name != "[vm_profiler]") ||
                         name.starts_with("(generated code");
       if (name.starts_with("Paths") && !name.starts_with("Paths$Log"))
         read.compared.push_back(read.all.back());

@@ -166,7 +166,8 @@ survivor(3e7);)";
           .out);
   const std::vector<int> mebibytes{std::istream_iterator<int>(sizes), {}};
   ASSERT_EQ(mebibytes.size(), 5);
-  EXPECT_LT(mebibytes[4] - mebibytes[1], 25);  // Keeping those 120,000 functions would take 100.
+  // The size rises and falls between sweeps. Keeping 80,000 functions would add 65 MiB.
+  EXPECT_LT(std::min(mebibytes[3], mebibytes[4]) - std::max(mebibytes[0], mebibytes[1]), 25);
   EXPECT_GT(Count(";survivor [interpreted]"), 100);
 }
 

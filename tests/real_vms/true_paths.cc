@@ -40,7 +40,7 @@ PathScore ScorePaths(const std::filesystem::path& folded, const std::string& pri
     std::string path;
     bool is_marked = false;
     for (const std::string& frame : frames) {
-      is_marked |= frame.starts_with('[') && frame != "[kernel]";
+      is_marked |= frame.starts_with('[') && frame != "[kernel]" && frame != "[vm_profiler]";
       const std::string name = frame.substr(0, frame.rfind(" [interpreted]"));
       if (name != frame && names.contains(name)) path += (path.empty() ? "" : ";") + name;
     }

@@ -1,6 +1,9 @@
+#include <sys/mman.h>
+
 #include "codemap/infer/infer.h"
 #include "tests/support/results.h"
 #include "vm_profiler/adapters/v8/code_frames.h"
+#include "vm_profiler/adapters/v8/code_rules.h"
 
 namespace vmp::v8_adapter {
 namespace {
@@ -80,6 +83,20 @@ TEST(RulesOfUsualFrame, AnyOtherShapeIsLeftToInference) {
   EXPECT_FALSE(with(2, {0x55, 0x48, 0x89, 0xe5}));  // There is a second frame.
   EXPECT_FALSE(with(12, {0xff, 0xe0}));             // It ends in a tail call.
   EXPECT_FALSE(RulesOfUsualFrame({}));
+}
+
+TEST(JumpTables, AreFoundAfterTheUnusedEndOfAnotherSpace) {
+  constexpr size_t kPage = 4096;
+  auto* pages = static_cast<uint8_t*>(
+      mmap(nullptr, 6 * kPage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  munmap(pages, kPage);
+  pages[3 * kPage] = pages[4 * kPage] = 0xe9;
+  const Address start = Address::Of(pages);
+  JumpTables tables;
+  EXPECT_EQ(tables.FindBefore({start + kPage, 64}), std::nullopt);
+  EXPECT_EQ(tables.FindBefore({start + 5 * kPage + 8, 64}),
+            (AddressRange{start + 3 * kPage, 2 * kPage + 8}));
+  EXPECT_EQ(tables.FindBefore({start + 5 * kPage + 72, 64}), std::nullopt);
 }
 
 }  // namespace

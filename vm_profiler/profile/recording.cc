@@ -28,8 +28,14 @@ StackIndex Recording::AddWalk(std::span<const SampledFrame> frames, WalkEnd end)
   for (size_t i = frames.size() - shared; i-- > 0;) {
     std::vector<FrameIndex>& added = FramesAt(frames[i]);
     if (i == 0 && code_keeper_) KeepCodeOf(frames[0], added.back());
+    if (added[0] == own_work_note_) {
+      // The callers in the same library are the profiler's too.
+      while (last_walk_.size() > 1 && last_walk_.back().first.region == frames[i].region)
+        last_walk_.pop_back();
+      stack = AddStack(last_walk_.empty() ? stack : last_walk_.back().second, added);
+      break;
+    }
     stack = AddStack(stack, added);
-    if (added[0] == own_work_note_) break;
     if (frames[i].link == Frame::Link::kGap) stack = AddStack(stack, AddNote("gap"));
     if (frames[i].link == Frame::Link::kGuessed) stack = AddStack(stack, AddNote("guessed"));
     last_walk_.emplace_back(frames[i], stack);

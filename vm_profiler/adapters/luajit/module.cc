@@ -159,7 +159,7 @@ bool ShowFrames(lua_State* lua, const Interpreter& interpreter) {
 
 // The module's entry point. LuaJIT calls it directly from the interpreter, so its return address
 // locates the interpreter's code. It gives Lua no result on success, or else an error message.
-extern "C" [[gnu::visibility("default")]] int luaopen_vmp_luajit(lua_State* lua) {
+extern "C" VMP_OWN_WORK [[gnu::visibility("default")]] int luaopen_vmp_luajit(lua_State* lua) {
   using namespace vmp::luajit_adapter;
   static const auto* const interpreter =
       new vmp::Result(RegisterInterpreter(vmp::Address::Of(__builtin_return_address(0))));

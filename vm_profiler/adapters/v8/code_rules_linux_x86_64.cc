@@ -217,22 +217,23 @@ std::optional<Address> FindCopyOfBuiltins(AddressRange builtins, AddressRange is
   return std::nullopt;
 }
 
-// The tables are at the start of a module's space for code, which is the start of a page.
+// The tables are at the start of a module's space for code, which is the start of a page. The
+// unused end of another such space may lie just before that.
 std::optional<AddressRange> JumpTables::FindBefore(AddressRange function) {
   constexpr size_t kFarthest = size_t{32} << 20;
-  Address start = PageOf(function.start);
-  const bool is_new = !known_pages_.contains(start);
-  while (is_new && function.start - start < kFarthest &&
-         !known_pages_.contains(start - kPageSize) && Read<uint8_t>(start - kPageSize))
-    start = start - kPageSize;
-  for (Address page = start; page < function.end(); page = page + kPageSize)
+  std::optional<Address> start;
+  for (Address page = PageOf(function.start);
+       function.start - page < kFarthest && !known_pages_.contains(page); page = page - kPageSize) {
+    const auto first = Read<std::array<uint8_t, 2>>(page);
+    if (!first) break;
     known_pages_.insert(page);
-  if (!is_new || start == function.start) return std::nullopt;
-
-  // Each slot is a jump, either near or through a word beside it.
-  const auto first = Read<std::array<uint8_t, 2>>(start).value_or(std::array<uint8_t, 2>());
-  const bool is_jump = first[0] == 0xe9 || (first[0] == 0xff && first[1] == 0x25);
-  return is_jump ? std::optional(AddressRange{start, function.start - start}) : std::nullopt;
+    // Each slot is a jump, either near or through a word beside it.
+    if ((*first)[0] == 0xe9 || ((*first)[0] == 0xff && (*first)[1] == 0x25)) start = page;
+  }
+  for (Address page = PageOf(function.start); page < function.end(); page = page + kPageSize)
+    known_pages_.insert(page);
+  if (!start || start == function.start) return std::nullopt;
+  return AddressRange{*start, function.start - *start};
 }
 
 }  // namespace vmp::v8_adapter

@@ -219,7 +219,7 @@ VMP_OWN_WORK void OnEvent(const Event* event) try {
 } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the code stays unknown.
 }
 
-void Detach(void* isolate) {
+VMP_OWN_WORK void Detach(void* isolate) {
   const std::lock_guard lock(Isolates::Get().mutex);
   Isolates::Get().code.erase(static_cast<v8::Isolate*>(isolate));
 }

@@ -15,6 +15,7 @@
 #include "vm_profiler/agent/record/runtime_switches.h"
 #include "vm_profiler/agent/record/signal_sampler.h"
 #include "vm_profiler/base/own_work.h"
+#include "vm_profiler/base/own_work_code.h"
 #include "vm_profiler/sources/packed_labels.h"
 #include "vm_profiler/walk/memory.h"
 
@@ -95,7 +96,7 @@ constexpr AgentLink kLinkForMalloc = [] {
 }();
 
 // Another fork handler may still hold the program's malloc locked, so this allocates nothing.
-void OnForkedChild() {
+VMP_OWN_WORK void OnForkedChild() {
   const int programs_errno = errno;
   const std::optional<internal::ProcessId> parent = ReconnectAfterFork();
   if (samples_native_heap) (void)SampleNativeHeap(kLinkForMalloc);
