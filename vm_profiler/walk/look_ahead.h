@@ -6,6 +6,8 @@
 
 namespace vmp::internal {
 
+inline constexpr size_t kLongestLookAhead = 3 * kSmallestPageSize;
+
 // Each step of a walk waits for the one before, so its cache misses and its questions to the kernel
 // would come one at a time. This gets a stretch of the stack ready at once, from `sp` up to at most
 // `limit`, and returns the stretch's end. It changes no walk's result.
@@ -14,7 +16,7 @@ namespace vmp::internal {
   constexpr size_t kPrefetchedBytes = 1024;
   // The page of `sp` is most often known, and one system call checks two more.
   const Address end_of_pages =
-      std::min(limit, sp - sp.value() % kSmallestPageSize + 3 * kSmallestPageSize);
+      std::min(limit, sp - sp.value() % kSmallestPageSize + kLongestLookAhead);
   const Address end =
       cache.is_large() ? std::min(end_of_pages, sp + kPrefetchedBytes) : end_of_pages;
   if (end <= sp) return end;

@@ -107,6 +107,15 @@ class Walker {
     return next;
   }
 
+  // Returns the end of the stretch above `sp` that has been looked ahead at.
+  Address LookAheadIfDue(Address sp, Address limit) {
+    const uint32_t left = Raw(looked_ahead_to_) - Raw(MarkOf(sp));
+    if (left > 0 && left <= kLongestLookAhead) return sp + left;
+    const Address end = LookAhead(memory_, code_.registry.cache(), sp, limit);
+    looked_ahead_to_ = MarkOf(end);
+    return end;
+  }
+
   // A short cut that does what AddFrameAndLeaveIt would, for as long as each frame is in the cache
   // and StepPlain can leave it.
   [[gnu::noinline]] void AddPlainFrames() {
@@ -115,10 +124,8 @@ class Walker {
                      frame().Get(cpu::kFramePointer).value_or(Address())};
     const Address limit = stack().EndOfInnerFrames(plain.sp);
     while (!out_.overflowed() && !LacksRecordsInCopy()) {
-      if (plain.sp >= looked_ahead_to_)
-        looked_ahead_to_ = LookAhead(memory_, code_.registry.cache(), plain.sp, limit);
       const auto [next, end] = out_.room();
-      const Address stop = std::min({limit, looked_ahead_to_, stack().NextRecord()});
+      const Address stop = std::min({limit, LookAheadIfDue(plain.sp, limit), stack().NextRecord()});
       out_.FilledUpTo(FillWhilePlain(code_.registry, memory_, stop, plain, next, end));
       // That loop stops at a frame with interpreted ones in it, one that needs the writer's care,
       // or one that reaches past what was looked ahead at.
@@ -451,15 +458,16 @@ class Walker {
   Code code_;
   Recovers recovers_;
   AtNewCode at_new_code_;
-  bool dropped_registers_ = false;
-  bool needs_every_register_ = false;  // As far as the last step could tell.
-  bool is_suspended_ = false;
-  bool met_pending_rule_ = false;  // It is why the walk is suspended.
+  // These five share a word with the two above, since a walk has no signal stack to spare.
+  bool dropped_registers_ : 1 = false;
+  bool needs_every_register_ : 1 = false;  // As far as the last step could tell.
+  bool is_suspended_ : 1 = false;
+  bool met_pending_rule_ : 1 = false;  // It is why the walk is suspended.
+  StackMark looked_ahead_to_{};
   WalkState& state_;
   RoomForRule* room_for_rule_;
   const LooseRule* read_rule_ = nullptr;  // Null if the last read found no rule.
   FrameWriter out_;
-  Address looked_ahead_to_;      // On a lower stack, the walk just does without looking ahead.
   Address end_of_good_guesses_;  // The frame pointers below it are known to lead to a region.
 };
 
