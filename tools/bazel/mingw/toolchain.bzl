@@ -31,6 +31,10 @@ def _mingw_config_impl(ctx):
     tools = {tool: tool for tool in ["ar", "ld", "nm", "objdump", "strip"]}
     tools.update({"cpp": "cpp-posix", "gcc": "g++-posix"})
 
+    # Bazel rebuilds nothing for a change to a header in these, so they must not hold the project.
+    libraries = ctx.var.get("WINDOWS_LIBRARIES", "/usr/lib")
+    system_headers = ["/usr", libraries.removesuffix("/lib") + "/include"]
+
     # buildifier: disable=native-cc-common
     return cc_common.create_cc_toolchain_config_info(
         ctx = ctx,
@@ -39,7 +43,7 @@ def _mingw_config_impl(ctx):
             artifact_name_pattern(category_name = "dynamic_library", prefix = "", extension = ".dll"),
         ],
         compiler = "mingw-gcc",
-        cxx_builtin_include_directories = ["/"],
+        cxx_builtin_include_directories = system_headers,
         features = [
             _flags("default_compile_flags", [ACTION_NAMES.c_compile, ACTION_NAMES.cpp_compile], _COMPILE_FLAGS),
             _flags("default_link_flags", [ACTION_NAMES.cpp_link_executable, ACTION_NAMES.cpp_link_dynamic_library], _LINK_FLAGS),
