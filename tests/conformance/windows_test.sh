@@ -22,7 +22,8 @@ PYTHON
 run 0 $vmp record -o python.folded -- "$programs/python.exe" work.py
 cat out
 expect_complete 200
-expect '^RtlUserThreadStart;.*;Py_RunMain;.*;sqlite3_step' python.folded
+# Only exports have names, and SQLite's are jumps to the functions that do the work.
+expect '^RtlUserThreadStart;.*;_PyEval_EvalFrameDefault;.*;sqlite3\.dll\+0x' python.folded
 
 cat >work.js <<'SCRIPT'
 const fib = (n) => (n < 2 ? n : fib(n - 1) + fib(n - 2));

@@ -166,4 +166,5 @@ need_for_windows() {
     say "cannot install CPython and Node for Windows. That takes micromamba."
     exit 1
   }
+  rm -f "$WINDOWS_PROGRAMS"/*.pdb # Wine 8's DbgHelp crashes as it closes these.
 }
