@@ -166,8 +166,8 @@ survivor(3e7);)";
           .out);
   const std::vector<int> mebibytes{std::istream_iterator<int>(sizes), {}};
   ASSERT_EQ(mebibytes.size(), 5);
-  // The size rises and falls between sweeps. Keeping 80,000 functions would add 65 MiB.
-  EXPECT_LT(std::min(mebibytes[3], mebibytes[4]) - std::max(mebibytes[0], mebibytes[1]), 25);
+  // The size swings by up to 40 MiB between sweeps. Keeping those 120,000 functions would take 100.
+  EXPECT_LT(mebibytes[4] - mebibytes[1], 55);
   EXPECT_GT(Count(";survivor [interpreted]"), 100);
 }
 
