@@ -68,6 +68,19 @@ TEST_F(Reports, HotInstructionsHaveTheirSourceInProcessAndFromOutside) {
               ContainsRegex("generated code[^\n]*, jit at 0x"));
 }
 
+// The two functions keep taking each other's address, and only one of them divides by a variable.
+TEST_F(Reports, CodeThatTookTheAddressOfASampledRegionIsNotShownForIt) {
+  Output(
+      R"(sed 's/round < 20/round < 300/; s/1500/60/; s/15_000/600/' "$examples/code_churn.vm" >t.vm)");
+  const CommandResult recorded =
+      Run("vmp record --hz 4000 --keep-code -o p.pb.gz -- jit_test_vm t.vm");
+  EXPECT_THAT(recorded.err, HasSubstr("some machine code could not be kept"));
+  for (const std::string function : {"collatz", "gcd"}) {
+    const std::string text = Run("vmp report p.pb.gz --instructions --function " + function).out;
+    EXPECT_THAT(text, Not(HasSubstr("not an instruction")));
+  }
+}
+
 // pprof reads the program's file with objdump, so the two must agree on each hot address. Without
 // -show, Debian 12's pprof may take an address in another file for the program's, and give up.
 TEST_F(Reports, PprofDisassemblesNativeCodeAtTheSameAddresses) {

@@ -40,6 +40,8 @@ class ProcessRecording {
   void AddMarker(Profile::Thread& thread, Profile::Marker marker, const WalkedStack* stack,
                  const Profile::LabelSet& labels);
   void SetCounter(nanoseconds time, std::string_view name, const CounterEvent& level);
+  // Call this before each change to the process's regions, with the time of the change.
+  void CheckKeptCode(nanoseconds up_to) { recording_.CheckKeptCode(up_to); }
   void SetScriptSource(std::string_view file, std::string_view text);
 
   // Returns what was recorded since the last call, with native code unnamed. It has a duration, but

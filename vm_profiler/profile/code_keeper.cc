@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "vm_profiler/os/threads.h"
+
 namespace vmp::internal {
 namespace {
 
 constexpr const char* kCodeWasGone =
-    "some machine code could not be kept, because it was freed or its process ended just after it "
-    "was sampled";
+    "some machine code could not be kept, because it was freed or moved, or its process ended, "
+    "just after it was sampled";
 
 }  // namespace
 
@@ -43,18 +45,37 @@ void CodeKeeper::KeepPiece(Key key, Address sample, Profile::Frame& frame, Profi
 
 void CodeKeeper::Keep(const CodeMap& map, CodeLocation location, Profile::Frame& frame,
                       Profile& profile) {
-  const Key whole{location.region, Address()};
-  const std::optional<AddressRange> range = map.RangeOf(location.region);
+  Key key{location.region, Address()};
   frame.code_offset = location.offset;
-  if (const auto known = kept_.find(whole); known != kept_.end()) {
+  if (const auto known = kept_.find(key); known != kept_.end()) {
     frame.code = known->second;
-  } else if (!range) {
+    return;
+  }
+  const std::optional<AddressRange> range = map.RangeOf(location.region);
+  if (!range) {
     profile.warnings.insert(kCodeWasGone);
-  } else if (range->size <= kLargestKeptFunction) {
-    frame.code = Copy(whole, *range, profile);
+    return;
+  }
+  if (range->size <= kLargestKeptFunction) {
+    frame.code = Copy(key, *range, profile);
   } else {
-    const Address sample = range->start + Raw(location.offset);
-    KeepPiece({location.region, sample}, sample, frame, profile);
+    key.second = range->start + Raw(location.offset);
+    KeepPiece(key, key.second, frame, profile);
+  }
+  if (frame.code != CodeIndex::kNone)
+    unchecked_.push_back({key, *range, frame.code, MonotonicTime(), profile.frames.size()});
+}
+
+void CodeKeeper::CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile) {
+  for (; !unchecked_.empty() && unchecked_.front().copied_at < up_to; unchecked_.pop_front()) {
+    const Unchecked& copy = unchecked_.front();
+    if (map.RangeOf(copy.key.first) == copy.region) continue;
+    profile.warnings.insert(kCodeWasGone);
+    kept_.erase(copy.key);
+    profile.code[Raw(copy.code)].bytes = {};
+    for (Profile::Frame& frame : std::span(profile.frames).subspan(copy.older_frames)) {
+      if (frame.code == copy.code) frame.code = CodeIndex::kNone;
+    }
   }
 }
 

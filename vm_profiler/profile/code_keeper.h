@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 
 #include "codemap/code_map.h"
@@ -13,8 +14,9 @@ inline constexpr size_t kLargestKeptFunction = size_t{1} << 20;
 // How much is kept after a sample, where the end of its function is not known.
 inline constexpr size_t kKeptAfterSample = 128;
 
-// Copies generated code into a profile, the first time that a sample is in it. One thread at a
-// time.
+// Copies generated code into a profile, the first time that a sample is in it. That is some time
+// after the sample, so the VM may have put other code there. A region's copy must therefore be
+// checked, once the code map has caught up with the time of the copy. One thread at a time.
 class CodeKeeper {
  public:
   explicit CodeKeeper(const MemoryReader& process) : process_(&process) {}
@@ -23,8 +25,19 @@ class CodeKeeper {
   void Keep(const CodeMap& map, CodeLocation location, Profile::Frame& frame, Profile& profile);
   void Keep(const NamelessCode::Place& place, Profile::Frame& frame, Profile& profile);
 
+  // Takes back each copy whose region had died or moved when it was made, and adds a warning. `map`
+  // must have all the changes from before the monotonic time `up_to`. Later copies have to wait.
+  void CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile);
+
  private:
   using Key = std::pair<RegionId, Address>;
+  struct Unchecked {
+    Key key;
+    AddressRange region;
+    CodeIndex code;
+    nanoseconds copied_at;
+    size_t older_frames;  // So many of the profile's frames cannot point at the copy.
+  };
 
   // Makes the copy that has the key at least as long as the range.
   CodeIndex Copy(Key key, AddressRange range, Profile& profile);
@@ -33,6 +46,7 @@ class CodeKeeper {
   const MemoryReader* process_;
   // A whole region has no address in its key, since it may move. Nameless code has no region.
   std::map<Key, CodeIndex> kept_;
+  std::deque<Unchecked> unchecked_;  // Oldest first.
 };
 
 }  // namespace vmp::internal

@@ -91,6 +91,12 @@ void Recording::KeepCodeOf(const SampledFrame& leaf, FrameIndex& innermost) {
   }
 }
 
+void Recording::CheckKeptCode(nanoseconds up_to) {
+  if (!code_keeper_) return;
+  code_keeper_->CheckCopies(*code_, up_to, profile());
+  last_walk_.clear();  // Its leaf may need a new copy.
+}
+
 std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
   std::vector<FrameIndex>& frames = frames_at_[{frame.region, frame.offset, frame.provenance}];
   if (!frames.empty() && !IsLostName(frame, frames, profile())) return frames;

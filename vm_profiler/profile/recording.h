@@ -37,6 +37,8 @@ class Recording : public ProfileBuilder {
     code_keeper_.emplace(process);
     profile().keeps_code = true;
   }
+  // Drops what was copied too late. The code map must have every change from before `up_to`.
+  void CheckKeptCode(nanoseconds up_to = nanoseconds::max());
 
   // `frames` is leaf first.
   StackIndex AddWalk(std::span<const SampledFrame> frames, WalkEnd end);

@@ -247,6 +247,7 @@ void Collector::Collect(Discovery::Look look) {
   }
 
   lock.lock();
+  recording_.CheckKeptCode();
   threads_.remove_if(
       [](const SampledThread& thread) { return thread.was_removed && thread.size_to_drain == 0; });
   CodeMapAccess::Of(discovery_.map()).AdvanceHold(names_, look.oldest_pinned);
