@@ -28,20 +28,25 @@ class Attach : public EachWay {
     return result;
   }
 
-  // The script frames of each stack, without the native ones.
+  // The script frames of each stack, without the native ones. Time with no stack is left out, since
+  // a busy machine can make any amount of that.
   std::map<std::string, double> ScriptShares(const std::string& file) const {
     std::map<std::string, double> shares;
-    const auto total = static_cast<double>(Count("", file));
+    double total = 0;
     std::istringstream folded(ReadFile(directory / file));
     for (std::string line; std::getline(folded, line);) {
+      if (line.starts_with('[') && line.find(';') == std::string::npos) continue;
       std::string script_frames;
       std::istringstream frames(line.substr(0, line.rfind(' ')));
       for (std::string frame; std::getline(frames, frame, ';');) {
         if (frame.ends_with("]") && !frame.starts_with('[') && !IsInlinedNative(frame))
           script_frames += frame + ';';
       }
-      shares[script_frames] += std::stod(line.substr(line.rfind(' '))) / total;
+      const double count = std::stod(line.substr(line.rfind(' ')));
+      shares[script_frames] += count;
+      total += count;
     }
+    for (auto& [frames, share] : shares) share /= total;
     return shares;
   }
 
@@ -90,7 +95,7 @@ TEST_P(Attach, AVmThatIsNotProfilingShowsTheFramesOfItsOwnProfile) {
     std::map<std::string, double> attached = ScriptShares("p.folded");
     for (const auto& [frames, share] : own) EXPECT_NEAR(attached[frames], share, 0.1) << frames;
     EXPECT_GT(Count("leaf [inlined]"), 0);
-    EXPECT_GT(Count(";(top level) [interpreted];"), Count("") * 8 / 10);
+    EXPECT_GT(Count(";(top level) [interpreted];"), Count(";") * 9 / 10);
   }
 }
 
