@@ -4,7 +4,7 @@
 
 #include "codemap/internal/registry.h"
 #include "codemap/layouts.h"
-#include "vm_profiler/target/local_target.h"
+#include "vm_profiler/outside/code/process_code.h"
 
 namespace vmp::internal {
 namespace {
@@ -54,9 +54,11 @@ class DeferredInference : public testing::Test {
                    .options = {.entries = {{{}, layouts::AtEntry()}}},
                    .calls_in_whole_frame = {CodeOffset{63}},
                    .whole_frame = {Cfa::At(cpu::kStackPointer, 4096), Location::AtCfa(-8)}};
-  LocalTarget target;
-  CodeMap map;
-  AnnouncedCode code{target, map};
+  MappedFiles files;
+  ProcessCode process{ThisProcessId(), files,
+                      [](const std::string& problem) { FAIL() << problem; }};
+  CodeMap& map = process.map();
+  AnnouncedCode& code = process.announced();
   RegionEvent event;
 };
 
@@ -67,8 +69,21 @@ TEST_F(DeferredInference, GivesTheSameRulesOnceAWalkAsksForOne) {
   EXPECT_TRUE(IsPending());
   ExpectRulesOfJobAt(kStart, map);
   EXPECT_EQ(CodeMap::Reader(map).RuleAt(kStart + 63), job.whole_frame);
+}
 
-  ASSERT_TRUE(code.Apply());
+// The cache does not hold a root's rule, so each walk would read that from the job again.
+TEST_F(DeferredInference, AWalkImportsARuleThatTheCacheCannotHold) {
+  job.whole_frame = layouts::Outermost();
+  code.AddInferenceJob(job);
+  Announce();
+  process.PrepareFor(MonotonicTime());
+  EXPECT_TRUE(IsPending());
+
+  Registers registers;
+  registers.set_pc(kStart + 63);
+  registers.Set(cpu::kStackPointer, Address(0x800000));
+  const std::vector<uint8_t> stack(256);
+  EXPECT_TRUE(process.WalkPerfCopy(registers, stack, [](Address) { return true; }).complete);
   EXPECT_FALSE(IsPending());
   ExpectRulesOfJobAt(kStart, map);
 }
@@ -79,7 +94,7 @@ TEST_F(DeferredInference, FollowsAMoveAndAFork) {
   event.start = kStart + 0x1000;
   code.MoveRegion(event);
   CodeMap childs_map;
-  AnnouncedCode child(target, childs_map);
+  AnnouncedCode child(process.target(), childs_map);
   child.InheritFrom(code);
   ASSERT_TRUE(code.Apply() && child.Apply());
   ExpectRulesOfJobAt(event.start, map);

@@ -8,30 +8,25 @@ namespace vmp::internal {
 // in a signal handler.
 class AnnouncedCode::LazyRules final : public RuleSource {
  public:
-  LazyRules(AnnouncedCode& owner, std::shared_ptr<JobOrRules> inferred, size_t size)
-      : owner_(owner), inferred_(std::move(inferred)), size_(size) {}
+  LazyRules(std::shared_ptr<JobOrRules> inferred, size_t size)
+      : inferred_(std::move(inferred)), size_(size) {}
 
-  void set_region(RegionId id) { unattached_region_ = id; }
-
-  RulePart ImportPartAround(CodeOffset /*offset*/) const override {
-    if (const auto* job = std::get_if<InferenceJob>(inferred_.get())) *inferred_ = job->Run();
-    return {{}, size_, std::get<UnwindTable>(*inferred_)};
-  }
+  RulePart ImportPartAround(CodeOffset /*offset*/) const override { return {{}, size_, Rules()}; }
 
   bool ReadRule(CodeOffset offset, LooseRule& out) const override {
-    const RulePart whole = ImportPartAround(offset);
-    if (const RegionId id = std::exchange(unattached_region_, {}); id != RegionId::kNone)
-      owner_.to_attach_.emplace_back(id, whole);
-    const std::optional<UnwindRule> rule = whole.rules.RuleAt(offset);
+    const std::optional<UnwindRule> rule = Rules().RuleAt(offset);
     if (rule) out = {*rule};  // Inferred rules have no expressions.
     return rule.has_value();
   }
 
  private:
-  AnnouncedCode& owner_;
+  const UnwindTable& Rules() const {
+    if (const auto* job = std::get_if<InferenceJob>(inferred_.get())) *inferred_ = job->Run();
+    return std::get<UnwindTable>(*inferred_);
+  }
+
   const std::shared_ptr<JobOrRules> inferred_;
   const size_t size_;
-  mutable RegionId unattached_region_ = RegionId::kNone;
 };
 
 void AnnouncedCode::InheritFrom(const AnnouncedCode& parent) {
@@ -108,22 +103,17 @@ bool AnnouncedCode::ApplyRegion(Announcement& announcement) {
   if (!read) return false;
   const auto lazy =
       announcement.inferred != nullptr && read->region.rules.row_count() == 0
-          ? std::make_shared<LazyRules>(*this, announcement.inferred, read->region.range.size)
+          ? std::make_shared<LazyRules>(announcement.inferred, read->region.range.size)
           : nullptr;
   const Result<RegionId> id = lazy != nullptr ? CodeMapAccess::Of(map_).AddPending(
                                                     read->layer, std::move(read->region), lazy)
                                               : std::move(*read).AddTo(map_);
   if (!id.ok()) return false;
-  if (lazy != nullptr) lazy->set_region(id.value());
   announcement.id_in_our_map = id.value();
   return true;
 }
 
 bool AnnouncedCode::Apply() {
-  // This fails if the region has died since.
-  for (auto& [id, rules] : std::exchange(to_attach_, {}))
-    (void)CodeMapAccess::Of(map_).AttachRules(id, std::move(rules));
-
   bool makes_sense = true;
   for (const Key& key : std::exchange(not_applied_, {})) {
     Announcement& announcement = announcements_.at(key);

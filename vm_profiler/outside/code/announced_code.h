@@ -60,8 +60,6 @@ class AnnouncedCode {
   std::map<Key, Announcement> announcements_;
   std::set<Key> not_applied_;
   std::map<Address, InferenceJob> jobs_awaiting_regions_;
-  // A walk has read these pending rules. Attaching them makes later lookups quicker.
-  std::vector<std::pair<RegionId, RulePart>> to_attach_;
   std::multimap<Address, Address> first_records_by_table_;
 };
 

@@ -85,17 +85,21 @@ bool ProcessCode::IsNameless(RegionId region) {
   return entry->second;
 }
 
-// The cache keeps a pending rule only if it is common. A root's is not, and every walk needs it.
-void ProcessCode::ImportRulesOfRoot(const Frame& root) {
+// The cache keeps a pending rule only if it is common. Any other, such as a root's, would be read
+// from its source again in each walk.
+void ProcessCode::ImportPendingRules(std::span<const Frame> frames) {
   Registry& registry = CodeMapAccess::Of(map_);
   const CodeMap::Reader pin(map_);
-  CodeFacts facts;
-  registry.FindFacts(root.address - 1, facts);
-  if (facts.is_pending) registry.FindAndImport(root.address - 1, {registry.current_epoch()});
+  for (const Frame& frame : frames) {
+    const Address address = frame.address - (frame.kind == Frame::Kind::kCaller ? 1 : 0);
+    CodeFacts facts;
+    registry.FindFacts(address, facts);
+    if (facts.is_pending) registry.FindAndImport(address, {registry.current_epoch()});
+  }
 }
 
 WalkedStack ProcessCode::Keep(std::span<Frame> frames, WalkEnd end, bool complete) {
-  if (complete && !frames.empty()) ImportRulesOfRoot(frames.back());
+  ImportPendingRules(frames);
   WalkedStack walked{.end = end, .complete = complete};
   walked.met_new_code = nameless_.Locate(frames, std::bind_front(&ProcessCode::IsNameless, this));
   has_generated_code_ |= walked.met_new_code;

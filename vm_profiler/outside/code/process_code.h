@@ -68,7 +68,7 @@ class ProcessCode {
   WalkResult EndIfOnFiber(const WalkResult& walk, Address sp,
                           const IsThreadsStack& is_threads_stack);
   bool IsNameless(RegionId region);
-  void ImportRulesOfRoot(const Frame& root);
+  void ImportPendingRules(std::span<const Frame> frames);
   WalkedStack Keep(std::span<Frame> frames, WalkEnd end, bool complete);
 
   const Complain complain_;
