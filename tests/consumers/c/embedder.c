@@ -25,6 +25,22 @@ static int Print(void* file, const char* bytes, size_t size) {
   return fwrite(bytes, 1, size, file) != size;
 }
 
+/* A focus cuts off the function's callers, and a view of scripts leaves out native code. */
+static void CheckViews(const vmp_profile* profile) {
+  vmp_view view = {.size = sizeof view, .script_only = 1, .function = "spin"};
+  vmp_profile* viewed = NULL;
+  vmp_sample_info sample = {.size = sizeof sample};
+  vmp_frame_info frame = {.size = sizeof frame};
+  CHECK(vmp_apply_view(profile, &view, &viewed) == VMP_OK &&
+        vmp_profile_sample(viewed, 0, 0, &sample) == VMP_OK);
+  for (vmp_stack_id stack = sample.stack; stack != 0; stack = frame.caller)
+    CHECK(vmp_profile_frame(viewed, stack, &frame) == VMP_OK && frame.tier != VMP_NATIVE);
+  CHECK(frame.function.name != NULL && strcmp(frame.function.name, "spin") == 0);
+  vmp_profile_free(viewed);
+  view.function = "absent";
+  CHECK(vmp_apply_view(profile, &view, &viewed) == VMP_NOT_FOUND);
+}
+
 static void RegisterSpin(uint32_t return_offset) {
   const uint32_t offsets[] = {0, 1, 4, return_offset};
   const vmp_layout layout = {.size = sizeof layout, .kind = VMP_FRAME_POINTER_FUNCTION};
@@ -171,6 +187,7 @@ int main(void) {
   CHECK(vmp_stop(&profile) == VMP_OK && vmp_cut_to_label(profile, "isolate", "a", &cut) == VMP_OK);
   CHECK(vmp_export(cut, ".folded", Print, stdout) == VMP_OK &&
         vmp_summarize(cut, Print, stderr) == VMP_OK);
+  CheckViews(cut);
   vmp_profile_free(profile);
   vmp_profile_free(cut);
   return 0;
