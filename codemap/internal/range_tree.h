@@ -63,7 +63,7 @@ class RangeTree {
   static constexpr size_t kMinEntries = kMaxEntries / 4;  // Except in the root.
 
   struct Node;
-  struct Target {
+  struct Target {  // NOLINT(bugprone-tagged-union-member-count): the node has the tag.
     union {
       Node* child;
       Item* item;

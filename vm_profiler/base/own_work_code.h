@@ -4,7 +4,8 @@
 
 #include <string_view>
 
-// A marked function must never call the program, and must not end in a tail call.
+// A marked function must call the program only for work that the profiler asks of it, and
+// must not end in a tail call.
 #define VMP_OWN_WORK [[gnu::noinline, gnu::section(".vm_profiler.own_work")]]
 
 namespace vmp::internal {

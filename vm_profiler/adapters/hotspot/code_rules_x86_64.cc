@@ -31,9 +31,7 @@ constexpr UnwindRule kInterpretedFrame =
 std::string_view BytesOf(AddressRange code) { return {code.start.As<const char>(), code.size}; }
 
 UnwindTable Infer(std::string_view code, Address address, const InferOptions& options) {
-  const Result<InferredRules> inferred =
-      InferRules({reinterpret_cast<const uint8_t*>(code.data()), code.size()}, address, options);
-  return inferred.ok() ? inferred->rules : UnwindTable();
+  return internal::InferenceJob{address, std::string(code), options}.Run();
 }
 
 // Code with no rules is traced, so a mistake need not be fatal.

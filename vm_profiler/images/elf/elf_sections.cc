@@ -97,11 +97,11 @@ std::optional<Elf64_Sym> ElfSections::FindSymbol(std::string_view table_name, st
 
   // A linker may store a name as the end of a longer one, so any place that has it counts.
   const std::string wanted = std::string(name) + '\0';
+  const std::boyer_moore_horspool_searcher searcher(wanted.begin(), wanted.end());
   std::set<size_t> name_offsets;
   for (size_t at = 0; at < names.sh_size; at += kPieceSize) {
     const std::vector<uint8_t> piece = piece_of(names, at, kPieceSize + name.size());
     const std::string_view text(reinterpret_cast<const char*>(piece.data()), piece.size());
-    const std::boyer_moore_horspool_searcher searcher(wanted.begin(), wanted.end());
     for (const char* next = text.begin();
          (next = std::search(next, text.end(), searcher)) != text.end(); ++next)
       name_offsets.insert(at + static_cast<size_t>(next - text.begin()));
