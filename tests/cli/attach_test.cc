@@ -28,14 +28,14 @@ class Attach : public EachWay {
     return result;
   }
 
-  // The script frames of each stack, without the native ones. Time with no stack is left out, since
-  // a busy machine can make any amount of that.
+  // The script frames of each stack, without the native ones. Time with no stack is left out, as
+  // in CountWithStacks.
   std::map<std::string, double> ScriptShares(const std::string& file) const {
     std::map<std::string, double> shares;
     double total = 0;
     std::istringstream folded(ReadFile(directory / file));
     for (std::string line; std::getline(folded, line);) {
-      if (line.starts_with('[') && line.find(';') == std::string::npos) continue;
+      if (line.find(';') == std::string::npos) continue;
       std::string script_frames;
       std::istringstream frames(line.substr(0, line.rfind(' ')));
       for (std::string frame; std::getline(frames, frame, ';');) {
@@ -74,7 +74,7 @@ TEST_P(Attach, AListingFromBeforeIsRead) {
     const CommandResult result =
         RecordRunning("tiny_jit " + listing + " 1 60000", "--hz 4000 --duration 1");
     EXPECT_GE(ShareAfter("Complete stacks:", result.err, 200), 0.999) << listing;
-    EXPECT_GT(Count(";main;code_a1 [jit]"), Count("") / 2) << listing;
+    EXPECT_GT(Count(";main;code_a1 [jit]"), CountWithStacks() / 2) << listing;
   }
 }
 
@@ -95,7 +95,7 @@ TEST_P(Attach, AVmThatIsNotProfilingShowsTheFramesOfItsOwnProfile) {
     std::map<std::string, double> attached = ScriptShares("p.folded");
     for (const auto& [frames, share] : own) EXPECT_NEAR(attached[frames], share, 0.1) << frames;
     EXPECT_GT(Count("leaf [inlined]"), 0);
-    EXPECT_GT(Count(";(top level) [interpreted];"), Count(";") * 9 / 10);
+    EXPECT_GT(Count(";(top level) [interpreted];"), CountWithStacks() * 9 / 10);
   }
 }
 

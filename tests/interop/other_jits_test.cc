@@ -24,7 +24,7 @@ class OtherJits : public InstalledTree {
 
 TEST_F(OtherJits, WithNoAnnouncementStacksAreWholeAndTheSummarySaysWhatToTry) {
   EXPECT_GE(Record("tiny_jit silent 1 900"), 0.999);
-  EXPECT_GT(Count(";main;(generated code 0x"), Count("") * 9 / 10);
+  EXPECT_GT(Count(";main;(generated code 0x"), CountWithStacks() * 9 / 10);
   EXPECT_GT(Count("000) [jit];CalledByA "), 0);
   EXPECT_THAT(Run("vmp record -o p.folded -- tiny_jit silent 1 200").err,
               HasSubstr("in generated code that has no name. Have its JIT write a perf map"));
@@ -127,7 +127,7 @@ print(os.getpid()))";
       Run(R"(grep -E ';__libc_start_main;.*;py::work:[^;]*app.py \[jit\];.*;builtin_sorted;.*;py::key:.*;builtin_sum.*;py::key.<locals>.<genexpr>' p.folded)")
           .status,
       0);
-  EXPECT_GT(Count(";py::work:"), Count("") * 9 / 10);
+  EXPECT_GT(Count(";py::work:"), CountWithStacks() * 9 / 10);
 }
 
 TEST_F(OtherJits, PerfNamesOurVmsCodeFromItsPerfMap) {

@@ -17,6 +17,9 @@ class InstalledTree : public testing::Test {
   CommandResult Run(const std::string& commands) const;
   // The count of the folded stacks that hold `part`.
   int64_t Count(const std::string& part, const std::string& file = "p.folded") const;
+  // The same for all lines but those of time with no stack, which are a lone note. A busy machine,
+  // or a hypervisor that takes the CPU away, can make any amount of that.
+  int64_t CountWithStacks() const { return Count(";"); }
   // From the last "X of Y" that follows `words` in a summary or a report: X / Y. Y must be at least
   // `least`.
   static double ShareAfter(const std::string& words, const std::string& text, int64_t least);
