@@ -115,13 +115,13 @@ CODE(loses_track, R"(sub rsp, rdi; nop; add rsp, rdi; ret)");
 namespace vmp {
 namespace {
 
-using Bytes = std::span<const uint8_t>;
+using CodeBytes = std::span<const uint8_t>;
 
-InferredRules Infer(Bytes code, const InferOptions& options = {}) {
+InferredRules Infer(CodeBytes code, const InferOptions& options = {}) {
   return InferRules(code, Address::Of(code.data()), options).value();
 }
 
-void AddWithRules(Bytes code, const InferOptions& options = {}) {
+void AddWithRules(CodeBytes code, const InferOptions& options = {}) {
   ProcessCodeMap()
       .Add({.range = {Address::Of(code.data()), code.size()}, .rules = Infer(code, options).rules})
       .value();
@@ -130,7 +130,7 @@ void AddWithRules(Bytes code, const InferOptions& options = {}) {
 void Leaf() {}
 
 // Verifies three calls of the code. Its arguments are 0, 1 or 2, a leaf function, and `other`.
-VerifyReport Step(Bytes code, Bytes other = {}) {
+VerifyReport Step(CodeBytes code, CodeBytes other = {}) {
   AddWithRules(code);
   auto* function = Address::Of(code.data()).As<void(size_t, void (*)(), const void*)>();
   return Verify([&] {
@@ -157,8 +157,8 @@ TEST(Infer, AFenceLeavesTheReturnAddressInPlace) {
 }
 
 TEST(Infer, FramesOfAnySizeOrAlignment) {
-  for (const Bytes code : {BYTES(frame_of_any_size), BYTES(realigned_as_gcc_does),
-                           BYTES(realigned_with_no_frame_pointer)})
+  for (const CodeBytes code : {BYTES(frame_of_any_size), BYTES(realigned_as_gcc_does),
+                               BYTES(realigned_with_no_frame_pointer)})
     EXPECT_THAT(Step(code), IsExact());
 }
 
@@ -183,12 +183,12 @@ TEST(Infer, AReturnAddressThatIsExchanged) {
 }
 
 TEST(Infer, ArgumentsThatTheCalleePops) {
-  for (const Bytes code : {BYTES(callee_pops), BYTES(callee_pops_reserved_room)})
+  for (const CodeBytes code : {BYTES(callee_pops), BYTES(callee_pops_reserved_room)})
     EXPECT_THAT(Step(code), IsExact());
 }
 
 TEST(Infer, JumpTablesAndDataInCode) {
-  for (const Bytes code : {BYTES(table_of_distances), BYTES(cases_that_nothing_names)})
+  for (const CodeBytes code : {BYTES(table_of_distances), BYTES(cases_that_nothing_names)})
     EXPECT_THAT(Step(code), IsExact());
 }
 
@@ -258,7 +258,7 @@ TEST(Infer, SuppliedRulesAreCorrectedOrElseFillTheGaps) {
 }
 
 TEST(Infer, MistakesAreRefused) {
-  const Bytes code = BYTES(loses_track);
+  const CodeBytes code = BYTES(loses_track);
   EXPECT_THAT(InferRules({}, Address()), FailsWith("from 1 byte"));
   EXPECT_THAT(InferRules(code, Address(), {.entries = {{CodeOffset{99}, layouts::AtEntry()}}}),
               FailsWith("0x63: it is past the end"));
@@ -270,7 +270,7 @@ TEST(Infer, MistakesAreRefused) {
 
 TEST(Infer, AnyBytesGiveATableThatFitsThem) {
   std::mt19937 random(1);
-  const Bytes real(pushes_and_epilogues, loses_track);
+  const CodeBytes real(pushes_and_epilogues, loses_track);
   for (int round = 0; round < 3000; ++round) {
     std::vector<uint8_t> code(real.begin() + static_cast<ptrdiff_t>(random() % real.size()),
                               real.end());

@@ -10,10 +10,10 @@
 namespace vmp::test {
 namespace {
 
-using Names = std::set<std::string>;
+using FunctionNames = std::set<std::string>;
 
 struct Function {
-  Names callees;
+  FunctionNames callees;
   bool calls_indirectly = false;
 };
 
@@ -73,7 +73,7 @@ struct Reach {
   }
 
   static inline const std::regex kHeapFunction{"(malloc|realloc|free)@.*"};
-  Names visited, imports, indirect_callers, heap_users;
+  FunctionNames visited, imports, indirect_callers, heap_users;
 };
 
 TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
@@ -85,14 +85,15 @@ TEST(HandlerContract, TheHandlerCallsOnlyWhatIsSafeInOne) {
                      "UnregisteredThread::OnSignal(", "ElfImage::ReadRule(", "BufferStream::Begin(",
                      "BufferStream::Append(", "ChainMerger::", "ChainCopier::",
                      "LocalChainMemory::", "PlaceCache::BeginIfNew(", "PlaceCache::End("});
-  const Names allowed = {// Safe by POSIX.
-                         "clock_gettime", "fcntl", "getpid", "memchr", "memcmp", "memcpy",
-                         "memmove", "memset", "pthread_self", "sem_post",
-                         // Bare system calls, and what glibc answers with no lock.
-                         "getrlimit", "gettid", "ioctl", "mmap", "munmap", "prctl", "syscall",
-                         "sysconf", "__errno_location", "_dl_find_object",
-                         // Only in clean-up code for exceptions, and nothing here throws one.
-                         "_Unwind_Resume"};
+  const FunctionNames allowed = {
+      // Safe by POSIX.
+      "clock_gettime", "fcntl", "getpid", "memchr", "memcmp", "memcpy", "memmove", "memset",
+      "pthread_self", "sem_post",
+      // Bare system calls, and what glibc answers with no lock.
+      "getrlimit", "gettid", "ioctl", "mmap", "munmap", "prctl", "syscall", "sysconf",
+      "__errno_location", "_dl_find_object",
+      // Only in clean-up code for exceptions, and nothing here throws one.
+      "_Unwind_Resume"};
   EXPECT_THAT(reach.imports, testing::IsSubsetOf(allowed));
   EXPECT_THAT(
       reach.indirect_callers,
@@ -108,7 +109,7 @@ TEST(HandlerContract, TheCrashBacktraceNeitherAllocatesNorLocks) {
   const Reach reach({"WriteBacktraceFrom(", "::WalkAndPrint(",
                      "CrashPrinter::", "ElfImage::ReadRule(",
                      "ChainMerger::", "LocalChainMemory::", "PlaceCache::BeginIfNew("});
-  const Names allowed = {
+  const FunctionNames allowed = {
       // Safe by POSIX.
       "close", "fstat", "getpid", "memchr", "memcmp", "memcpy", "memmove", "memset", "open",
       "pthread_self", "pthread_sigmask", "read", "sigfillset", "strcmp", "strlen", "strncmp",

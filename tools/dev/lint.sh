@@ -81,17 +81,39 @@ lint_any_process() {
     xargs grep -nE 'getpid|ThisProcessId|dl_iterate_phdr|getauxval|/proc/self'
 }
 
+# Usage: join_by_folder DIRECTORY <FILES
+# Writes each folder's files as one, NAME.cc, with their paths in NAME.list. A program stays alone.
+# The folders keep their places in the tree, and so their settings.
+join_by_folder() {
+  local file joined
+  files_matching '*.clang-tidy' | xargs cp --parents -t "$1"
+  while read -r file; do
+    joined=$1/${file%/*}/joined
+    if grep -qE '^(int main\(|BENCHMARK_MAIN)' "$file"; then joined=$1/${file%.cc}; fi
+    mkdir -p "${joined%/*}"
+    cat "$file" >>"$joined.cc"
+    echo "$file" >>"$joined.list"
+  done
+}
+
 # Usage: tidy FLAG... <FILES
-# Headers are checked through the files that include them. Clang takes libstdc++ 12's own
-# stable_sort for a use of a deprecated function.
+# Most of a file's time goes to its headers, so a folder is first checked as one file. Only if that
+# fails are its files checked one by one, and that verdict counts: two of them may just share a
+# private name. Headers are checked through the files that include them. Clang takes libstdc++ 12's
+# own stable_sort for a use of a deprecated function.
 tidy() {
-  local flags=(-std=c++20 -I. -DASMJIT_STATIC -Wno-deprecated-declarations "$@") precompiled status=0
-  precompiled=$(mktemp)
+  local flags=(-std=c++20 -I. -DASMJIT_STATIC -Wno-deprecated-declarations "$@") work status=0
+  work=$(mktemp -d)
+  join_by_folder "$work"
   "${clang_for_tidy:?}" "${flags[@]}" -fpch-instantiate-templates \
-    -x c++-header tools/dev/precompiled.h -o "$precompiled" </dev/null &&
-    xargs -P "$(nproc)" -I {} "${clang_tidy:?}" --quiet {} -- "${flags[@]}" \
-      -fno-caret-diagnostics -include-pch "$precompiled" || status=1
-  rm -f "$precompiled"
+    -x c++-header tools/dev/precompiled.h -o "$work/precompiled" || status=1
+  flags+=(-fno-caret-diagnostics -include-pch "$work/precompiled")
+  # shellcheck disable=SC2016  # The dollar signs are the inner shell's.
+  find "$work" -name '*.cc' -printf '%s %p\n' | sort -rn | cut -d ' ' -f 2- |
+    xargs -P "$(nproc)" -I {} sh -c '"$@" >/dev/null 2>&1 || cat "${0%.cc}.list"' {} \
+      "${clang_tidy:?}" --checks=-readability-duplicate-include {} -- "${flags[@]}" |
+    xargs -P "$(nproc)" -I {} "$clang_tidy" --quiet {} -- "${flags[@]}" || status=1
+  rm -rf "$work"
   return $status
 }
 

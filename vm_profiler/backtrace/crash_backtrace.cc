@@ -18,7 +18,7 @@ namespace {
 // A handler cannot make the code map, so that is done as the library loads.
 constinit std::atomic<const CodeMap*> process_code_map{nullptr};
 
-[[gnu::constructor(104)]] void OnLoad() {
+[[gnu::constructor(104)]] void OnLoadOfCrashBacktrace() {
   SkipIfOutOfMemory([] { process_code_map = &ThisProcess::Make().map; });
 }
 

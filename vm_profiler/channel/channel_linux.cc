@@ -12,7 +12,7 @@ namespace {
 
 constexpr const char* kMemoryName = "vmp-record";
 
-void* Map(int descriptor) {
+void* MapChannel(int descriptor) {
   struct stat status{};
   if (fstat(descriptor, &status) != 0 || status.st_size != sizeof(Channel)) return nullptr;
   void* memory = mmap(nullptr, sizeof(Channel), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
@@ -29,8 +29,9 @@ Result<Channel::Created> Channel::Create() {
                                          std::to_string((sizeof(Channel) >> 20) + 1) + " MiB"};
   }
   const int descriptor = memfd_create(kMemoryName, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  void* memory =
-      descriptor >= 0 && ftruncate(descriptor, sizeof(Channel)) == 0 ? Map(descriptor) : nullptr;
+  void* memory = descriptor >= 0 && ftruncate(descriptor, sizeof(Channel)) == 0
+                     ? MapChannel(descriptor)
+                     : nullptr;
   if (memory == nullptr) return internal::SystemError("cannot create shared memory");
   fchmod(descriptor, S_IRUSR | S_IWUSR);
   fcntl(descriptor, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW);
@@ -59,7 +60,7 @@ Channel* Channel::Open(const char* path) {
   if (!target.starts_with(kPrefix) || !target.substr(kPrefix.size()).starts_with(kMemoryName))
     return nullptr;
   const internal::FileDescriptor memory(open(path, O_RDWR | O_CLOEXEC));
-  return static_cast<Channel*>(Map(memory.number()));
+  return static_cast<Channel*>(MapChannel(memory.number()));
 }
 
 void Channel::SetPaused(bool pause) {

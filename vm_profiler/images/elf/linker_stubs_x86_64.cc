@@ -8,7 +8,7 @@ namespace vmp::internal {
 namespace {
 
 // The few instructions that such sections are made of.
-struct Instruction {
+struct StubInstruction {
   std::string_view opcode;
   size_t size;
   int32_t words_pushed = 0;
@@ -17,33 +17,34 @@ struct Instruction {
 
 using namespace std::string_view_literals;
 constexpr std::array kInstructions = {
-    Instruction{"\xff\x25", 6, 0, true},      // jmp [rip+x]
-    Instruction{"\xf2\xff\x25", 7, 0, true},  // bnd jmp [rip+x]
-    Instruction{"\xe9", 5, 0, true},          // jmp x
-    Instruction{"\xf2\xe9", 6, 0, true},      // bnd jmp x
-    Instruction{"\xc3", 1, 0, true},          // ret
-    Instruction{"\xff\x35", 6, 1},            // push [rip+x]
-    Instruction{"h", 5, 1},                   // push x
-    Instruction{"\x48\x83\xec\x08", 4, 1},    // sub rsp, 8
-    Instruction{"\x48\x83\xc4\x08", 4, -1},   // add rsp, 8
-    Instruction{"\xf3\x0f\x1e\xfa", 4},       // endbr64
-    Instruction{"\x48\x8b\x05", 7},           // mov rax, [rip+x]
-    Instruction{"\x48\x85\xc0", 3},           // test rax, rax
-    Instruction{"\x74\x02", 2},               // je past the call
-    Instruction{"\xff\xd0", 2},               // call rax
-    Instruction{"\x90", 1},                   // The rest is padding.
-    Instruction{"\xcc", 1},
-    Instruction{"\x66\x90", 2},
-    Instruction{"\x0f\x1f\x00"sv, 3},
-    Instruction{"\x0f\x1f\x40", 4},
-    Instruction{"\x0f\x1f\x44", 5},
-    Instruction{"\x66\x0f\x1f\x44", 6},
+    StubInstruction{"\xff\x25", 6, 0, true},      // jmp [rip+x]
+    StubInstruction{"\xf2\xff\x25", 7, 0, true},  // bnd jmp [rip+x]
+    StubInstruction{"\xe9", 5, 0, true},          // jmp x
+    StubInstruction{"\xf2\xe9", 6, 0, true},      // bnd jmp x
+    StubInstruction{"\xc3", 1, 0, true},          // ret
+    StubInstruction{"\xff\x35", 6, 1},            // push [rip+x]
+    StubInstruction{"h", 5, 1},                   // push x
+    StubInstruction{"\x48\x83\xec\x08", 4, 1},    // sub rsp, 8
+    StubInstruction{"\x48\x83\xc4\x08", 4, -1},   // add rsp, 8
+    StubInstruction{"\xf3\x0f\x1e\xfa", 4},       // endbr64
+    StubInstruction{"\x48\x8b\x05", 7},           // mov rax, [rip+x]
+    StubInstruction{"\x48\x85\xc0", 3},           // test rax, rax
+    StubInstruction{"\x74\x02", 2},               // je past the call
+    StubInstruction{"\xff\xd0", 2},               // call rax
+    StubInstruction{"\x90", 1},                   // The rest is padding.
+    StubInstruction{"\xcc", 1},
+    StubInstruction{"\x66\x90", 2},
+    StubInstruction{"\x0f\x1f\x00"sv, 3},
+    StubInstruction{"\x0f\x1f\x40", 4},
+    StubInstruction{"\x0f\x1f\x44", 5},
+    StubInstruction{"\x66\x0f\x1f\x44", 6},
 };
 
-const Instruction* Recognise(std::span<const uint8_t> code) {
+const StubInstruction* Recognise(std::span<const uint8_t> code) {
   const std::string_view text(reinterpret_cast<const char*>(code.data()), code.size());
-  const auto* found = std::ranges::find_if(
-      kInstructions, [text](const Instruction& known) { return text.starts_with(known.opcode); });
+  const auto* found = std::ranges::find_if(kInstructions, [text](const StubInstruction& known) {
+    return text.starts_with(known.opcode);
+  });
   return found != kInstructions.end() ? found : nullptr;
 }
 
@@ -51,14 +52,14 @@ const Instruction* Recognise(std::span<const uint8_t> code) {
 
 UnwindTable RulesForLinkerStubs(std::string_view section_name, std::span<const uint8_t> code) {
   // A lazy PLT begins with a push. Its entries jump there with one word pushed already.
-  const Instruction* first = Recognise(code);
+  const StubInstruction* first = Recognise(code);
   int32_t depth = section_name == ".plt" && first != nullptr && first->opcode == "\xff\x35" ? 1 : 0;
 
   UnwindTableBuilder builder;
   size_t offset = 0;
   int32_t depth_of_last_row = -1;
   while (offset < code.size() && depth >= 0) {
-    const Instruction* instruction = Recognise(code.subspan(offset));
+    const StubInstruction* instruction = Recognise(code.subspan(offset));
     if (instruction == nullptr) break;
     if (depth != depth_of_last_row) {
       UnwindRule rule = layouts::AtEntry();

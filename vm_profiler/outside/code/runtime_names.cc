@@ -16,7 +16,7 @@ constexpr size_t kLongestParsedName = 2000;
 using Groups = std::array<regmatch_t, 10>;
 
 // The patterns are constants, so each is compiled once and kept.
-bool Match(const char* pattern, const std::string& text, Groups& groups) {
+bool MatchesForm(const char* pattern, const std::string& text, Groups& groups) {
   thread_local auto& compiled = *new std::map<const char*, regex_t>;
   const auto [entry, is_new] = compiled.try_emplace(pattern);
   if (is_new && regcomp(&entry->second, pattern, REG_EXTENDED) != 0) {
@@ -49,7 +49,7 @@ Tier ParseListedName(const Runtime& runtime, SourceFunction& function) {
   const std::string listed = function.name;
   Groups groups{};
   for (const NamePattern& form : runtime.names) {
-    if (!Match(form.pattern, listed, groups)) continue;
+    if (!MatchesForm(form.pattern, listed, groups)) continue;
     function.name = Expand(form.function, listed, groups);
     if (function.name.empty()) function.name = "(anonymous)";
     if (!form.file.empty()) {
