@@ -137,6 +137,7 @@ if (isMainThread) [start(1), start(1)]; else console.log(inWorker());
   EXPECT_EQ(result.status, 0) << result.err;
   EXPECT_TRUE(HasStack(R"(node::worker::Worker::Run\(\);.*;inWorker \[optimized\])"));
   EXPECT_GT(Count(";inWorker ["), 200);
+  EXPECT_THAT(result.err, testing::Not(testing::HasSubstr("cannot read the code objects")));
 }
 
 // Were each module to cost more than the last, these would take ten times as long as a plain run.

@@ -1,9 +1,13 @@
 #include "vm_profiler/adapters/v8/code_lines.h"
 
 #include <algorithm>
+#include <atomic>
 
 namespace vmp::v8_adapter {
 namespace {
+
+// It is set once, and never freed, since a worker may outlive main.
+constinit std::atomic<const std::vector<uint8_t>*> bytecode_sizes{nullptr};
 
 size_t Hash(std::string_view function) { return std::hash<std::string_view>()(function); }
 
@@ -26,6 +30,13 @@ bool Agree(const Places& read, const Places& reported) {
 }
 
 }  // namespace
+
+void CodeLines::SetBytecodeSizes(std::vector<uint8_t> sizes) {
+  if (sizes.empty()) return;
+  const auto* const table = new std::vector(std::move(sizes));
+  const std::vector<uint8_t>* none = nullptr;
+  if (!bytecode_sizes.compare_exchange_strong(none, table)) delete table;
+}
 
 Result<RegionId> CodeLines::AddBytecode(Region region, std::string_view function,
                                         const Places& places,
@@ -67,7 +78,9 @@ const CodeLines::Lines& CodeLines::LinesOf(RegionId bytecode) const {
 }
 
 bool CodeLines::DescribeBaseline(Region& region) const {
-  const std::optional<BaselineCode> code = ReadBaselineCode(region.range, bytecode_sizes_);
+  const std::vector<uint8_t>* const sizes = bytecode_sizes;
+  if (sizes == nullptr) return false;
+  const std::optional<BaselineCode> code = ReadBaselineCode(region.range, *sizes);
   if (!code) return false;
   const std::vector<PositionRow>& rows = LinesOf(RegionAt(code->bytecode)).by_bytecode;
   for (const auto [offset, bytecode] : code->steps) {

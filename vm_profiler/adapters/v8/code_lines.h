@@ -19,7 +19,9 @@ class CodeLines {
  public:
   CodeLines(CodeMap& map, int v8_major_version) : map_(map), v8_major_version_(v8_major_version) {}
 
-  void SetBytecodeSizes(std::vector<uint8_t> sizes) { bytecode_sizes_ = std::move(sizes); }
+  // This is for all isolates, since V8 may announce its interpreter only to the first, and not to a
+  // worker's. The first table that is not empty counts. Any thread may call it.
+  static void SetBytecodeSizes(std::vector<uint8_t> sizes);
 
   // Adds the region to the map, with its lines.
   Result<RegionId> AddBytecode(Region region, std::string_view function, const Places& places,
@@ -43,7 +45,6 @@ class CodeLines {
 
   CodeMap& map_;
   int v8_major_version_;
-  std::vector<uint8_t> bytecode_sizes_;
   std::unordered_map<RegionId, Lines> lines_;
   std::unordered_map<size_t, RegionId> bytecode_by_function_;  // The keys are hashes.
   size_t forget_at_ = 1024;

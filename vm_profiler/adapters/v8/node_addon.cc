@@ -69,7 +69,7 @@ class IsolateCode {
     // function that it implements. Register each only once, under its own name.
     const bool is_builtin = builtins_.Contains(range.start);
     if (is_builtin && IsInterpreter(name))
-      lines_.SetBytecodeSizes(FindBytecodeSizes(range, Address::Of(event.isolate)));
+      CodeLines::SetBytecodeSizes(FindBytecodeSizes(range, Address::Of(event.isolate)));
     if (is_builtin && (name.is_javascript || NameAt(range.start).starts_with(logged))) return;
     if (event.code_type == Event::BYTE_CODE) {
       region.tier = Tier::kInterpreted;
