@@ -30,11 +30,12 @@ constexpr std::array kWriters = {
 };
 
 bool WriteGzipped(std::string_view bytes, std::ostream& out) {
+  // zlib's default takes over twice as long, to make a real profile less than a tenth smaller.
+  constexpr int kLevel = 3;
   constexpr int kGzipWindowBits = 15 + 16;
   constexpr size_t kBlockSize = size_t{1} << 16;
   z_stream stream{};
-  if (deflateInit2(&stream, Z_DEFAULT_COMPRESSION, Z_DEFLATED, kGzipWindowBits, 8,
-                   Z_DEFAULT_STRATEGY) != Z_OK)
+  if (deflateInit2(&stream, kLevel, Z_DEFLATED, kGzipWindowBits, 8, Z_DEFAULT_STRATEGY) != Z_OK)
     return false;
   std::string block(kBlockSize, '\0');
   int status = Z_OK;
