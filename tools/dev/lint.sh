@@ -81,18 +81,28 @@ lint_any_process() {
     xargs grep -nE 'getpid|ThisProcessId|dl_iterate_phdr|getauxval|/proc/self'
 }
 
+# clang-tidy cannot see a repeated include or an unused `using` in files that are joined.
+lint_needless_lines() {
+  local file name
+  ! files_matching '*.cc' | while read -r file; do
+    grep '^#include' "$file" | sort | uniq -d | sed "s,^,$file: repeats ,"
+    sed -nE 's/^ *using [A-Za-z0-9_:]+::([A-Za-z0-9_]+);.*/\1/p' "$file" | while read -r name; do
+      [[ $(grep -cw "$name" "$file") -gt 1 ]] || echo "$file: $name is not used"
+    done
+  done | grep .
+}
+
 # Usage: join_by_folder DIRECTORY <FILES
 # Writes each folder's files as one, NAME.cc, with their paths in NAME.list. A program stays alone.
 # The folders keep their places in the tree, and so their settings.
 join_by_folder() {
   local file joined
-  files_matching '*.clang-tidy' | xargs cp --parents -t "$1"
+  files_matching '*.clang-tidy' | xargs cp --parents -t "$1" || return 1
   while read -r file; do
     joined=$1/${file%/*}/joined
     if grep -qE '^(int main\(|BENCHMARK_MAIN)' "$file"; then joined=$1/${file%.cc}; fi
     mkdir -p "${joined%/*}"
-    cat "$file" >>"$joined.cc"
-    echo "$file" >>"$joined.list"
+    cat "$file" >>"$joined.cc" && echo "$file" >>"$joined.list" || return 1
   done
 }
 
@@ -104,7 +114,7 @@ join_by_folder() {
 tidy() {
   local flags=(-std=c++20 -I. -DASMJIT_STATIC -Wno-deprecated-declarations "$@") work status=0
   work=$(mktemp -d)
-  join_by_folder "$work"
+  join_by_folder "$work" || status=1
   "${clang_for_tidy:?}" "${flags[@]}" -fpch-instantiate-templates \
     -x c++-header tools/dev/precompiled.h -o "$work/precompiled" || status=1
   flags+=(-fno-caret-diagnostics -include-pch "$work/precompiled")
@@ -156,6 +166,7 @@ run_lint() {
   lint_javascript || failed+=(eslint/tsc)
   lint_rust || failed+=(rustfmt/clippy)
   lint_layers || failed+=("order of the layers")
+  lint_needless_lines || failed+=("needless lines")
   lint_any_process || failed+=("use of this process")
   lint_cpu_tests || failed+=("tests of the CPU")
   lint_system_tests || failed+=("tests of the system")

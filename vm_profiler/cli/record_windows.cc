@@ -15,7 +15,6 @@ namespace {
 
 using internal::OtherProcess;
 using internal::ProcessId;
-using std::chrono::nanoseconds;
 using Seconds = RecordOptions::Seconds;
 
 std::atomic<bool> was_interrupted{false};
