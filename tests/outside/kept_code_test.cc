@@ -53,6 +53,15 @@ TEST_F(KeptCode, IsTakenBackIfTheRegionHadDiedAlready) {
   EXPECT_THAT(recording.profile().warnings, ElementsAre(HasSubstr("freed or moved")));
 }
 
+TEST_F(KeptCode, IsTakenBackIfTheRecordingEndsBeforeItCanBeChecked) {
+  const nanoseconds last_report_at = MonotonicTime();
+  const StackIndex stack = Sample();
+  recording.CheckKeptCode(last_report_at);
+  recording.DropUncheckedCode();
+  EXPECT_THAT(CodeOf(stack), IsEmpty());
+  EXPECT_THAT(recording.profile().warnings, ElementsAre(HasSubstr("the recording ended")));
+}
+
 TEST_F(KeptCode, IsCopiedAgainFromWhereTheRegionHasMoved) {
   Sample();
   ASSERT_TRUE(map.Move(region, Address::Of(&memory[2])).ok());

@@ -134,11 +134,9 @@ class EventApplier {
           code.AddInferenceJob(std::move(*job));
         return;
       case EventKind::kRegionMoved:
-        process_.recording().CheckKeptCode(time_);
         code.MoveRegion(event_.As<RegionEvent>(0));
         return;
       case EventKind::kRegionRemoved:
-        process_.recording().CheckKeptCode(time_);
         code.RemoveRegion(event_.As<RegionEvent>(0));
         return;
       case EventKind::kFramesRegistered:

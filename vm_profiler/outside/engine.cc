@@ -132,7 +132,7 @@ void Engine::CatchUp() {
   const nanoseconds now = MonotonicTime();
   if (perf_ != nullptr) perf_->Drain();
   agents_->BeginPass();
-  replay_->Apply(inbox_.TakeUpTo(now));
+  replay_->Apply(inbox_.TakeUpTo(now), now);
   agents_->EndPass();
 }
 

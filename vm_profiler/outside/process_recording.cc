@@ -107,8 +107,7 @@ void ProcessRecording::NameGeneratedCode() {
 }
 
 Profile ProcessRecording::TakeWindow(nanoseconds now) {
-  // Only announced regions are known to be up to date. Others were copied from a stopped thread.
-  if (code_.library_announces()) recording_.CheckKeptCode();
+  if (code_.library_announces()) recording_.DropUncheckedCode();
   NameGeneratedCode();
   code_.nameless().ForgetPlaces();
   Profile ended = std::move(std::exchange(recording_, NewRecording()).profile());

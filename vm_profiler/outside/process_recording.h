@@ -40,8 +40,11 @@ class ProcessRecording {
   void AddMarker(Profile::Thread& thread, Profile::Marker marker, const WalkedStack* stack,
                  const Profile::LabelSet& labels);
   void SetCounter(nanoseconds time, std::string_view name, const CounterEvent& level);
-  // Call this before each change to the process's regions, with the time of the change.
-  void CheckKeptCode(nanoseconds up_to) { recording_.CheckKeptCode(up_to); }
+  // Call this once every report from before `up_to` has been applied. Only announced regions have
+  // their changes reported. Others are read from outside as a walk meets them, and copied at once.
+  void CheckKeptCode(nanoseconds up_to) {
+    if (code_.library_announces()) recording_.CheckKeptCode(up_to);
+  }
   void SetScriptSource(std::string_view file, std::string_view text);
 
   // Returns what was recorded since the last call, with native code unnamed. It has a duration, but

@@ -48,12 +48,16 @@ int Replay::ListThreads(FollowedProcess& process) {
   return failure;
 }
 
-void Replay::Apply(std::vector<Report> reports) {
+void Replay::Apply(std::vector<Report> reports, nanoseconds up_to) {
   for (Report& report : reports) {
+    if (FollowedProcess* process = plan_.keeps_code ? processes_.Find(report.process) : nullptr)
+      process->recording().CheckKeptCode(report.time);
     std::visit([&](const auto& what) { On(report, what); }, report.what);
     report.what = {};  // A long batch need not hold on to its stacks.
   }
   if (copies_) copies_->Resize();
+  if (!plan_.keeps_code) return;
+  for (const auto& [id, process] : processes_.all()) process->recording().CheckKeptCode(up_to);
 }
 
 void Replay::On(const Report& report, const ThreadSwitched& switched) {

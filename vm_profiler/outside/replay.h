@@ -18,7 +18,8 @@ class Replay {
   // Returns zero, or the error number of a thread that could not be watched.
   int ListThreads(FollowedProcess& process);
 
-  void Apply(std::vector<Report> reports);
+  // `reports` are all that there are up to that time, in order.
+  void Apply(std::vector<Report> reports, nanoseconds up_to);
   void SetEnabled(bool enabled);
   // Call this once, while the processes are still in the table.
   void CountUnreportedLosses();

@@ -8,8 +8,8 @@ namespace vmp::internal {
 namespace {
 
 constexpr const char* kCodeWasGone =
-    "some machine code could not be kept, because it was freed or moved, or its process ended, "
-    "just after it was sampled";
+    "some machine code could not be kept, because it was freed or moved, or its process or the "
+    "recording ended, just after it was sampled";
 
 }  // namespace
 
@@ -45,7 +45,7 @@ void CodeKeeper::KeepPiece(Key key, Address sample, Profile::Frame& frame, Profi
 
 void CodeKeeper::Keep(const CodeMap& map, CodeLocation location, Profile::Frame& frame,
                       Profile& profile) {
-  Key key{location.region, Address()};
+  const Key key{location.region, Address()};
   frame.code_offset = location.offset;
   if (const auto known = kept_.find(key); known != kept_.end()) {
     frame.code = known->second;
@@ -56,27 +56,37 @@ void CodeKeeper::Keep(const CodeMap& map, CodeLocation location, Profile::Frame&
     profile.warnings.insert(kCodeWasGone);
     return;
   }
+  // The entry comes first, so that running out of memory cannot leave a copy without one.
+  Unchecked& copy = unchecked_.emplace_back(Unchecked{key, *range, profile.frames.size()});
   if (range->size <= kLargestKeptFunction) {
     frame.code = Copy(key, *range, profile);
   } else {
-    key.second = range->start + Raw(location.offset);
-    KeepPiece(key, key.second, frame, profile);
+    copy.key.second = range->start + Raw(location.offset);
+    KeepPiece(copy.key, copy.key.second, frame, profile);
   }
-  if (frame.code != CodeIndex::kNone)
-    unchecked_.push_back({key, *range, frame.code, MonotonicTime(), profile.frames.size()});
+  copy.code = frame.code;
+  copy.copied_at = MonotonicTime();
+}
+
+void CodeKeeper::TakeBack(const Unchecked& copy, Profile& profile) {
+  if (copy.code == CodeIndex::kNone) return;
+  kept_.erase(copy.key);
+  profile.code[Raw(copy.code)].bytes = {};
+  for (Profile::Frame& frame : std::span(profile.frames).subspan(copy.older_frames)) {
+    if (frame.code == copy.code) frame.code = CodeIndex::kNone;
+  }
+  profile.warnings.insert(kCodeWasGone);
 }
 
 void CodeKeeper::CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile) {
   for (; !unchecked_.empty() && unchecked_.front().copied_at < up_to; unchecked_.pop_front()) {
     const Unchecked& copy = unchecked_.front();
-    if (map.RangeOf(copy.key.first) == copy.region) continue;
-    profile.warnings.insert(kCodeWasGone);
-    kept_.erase(copy.key);
-    profile.code[Raw(copy.code)].bytes = {};
-    for (Profile::Frame& frame : std::span(profile.frames).subspan(copy.older_frames)) {
-      if (frame.code == copy.code) frame.code = CodeIndex::kNone;
-    }
+    if (map.RangeOf(copy.key.first) != copy.region) TakeBack(copy, profile);
   }
+}
+
+void CodeKeeper::DropUncheckedCopies(Profile& profile) {
+  for (; !unchecked_.empty(); unchecked_.pop_front()) TakeBack(unchecked_.front(), profile);
 }
 
 void CodeKeeper::Keep(const NamelessCode::Place& place, Profile::Frame& frame, Profile& profile) {

@@ -28,20 +28,23 @@ class CodeKeeper {
   // Takes back each copy whose region had died or moved when it was made, and adds a warning. `map`
   // must have all the changes from before the monotonic time `up_to`. Later copies have to wait.
   void CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile);
+  // Takes back those that still wait.
+  void DropUncheckedCopies(Profile& profile);
 
  private:
   using Key = std::pair<RegionId, Address>;
   struct Unchecked {
     Key key;
     AddressRange region;
-    CodeIndex code;
-    nanoseconds copied_at;
     size_t older_frames;  // So many of the profile's frames cannot point at the copy.
+    CodeIndex code = CodeIndex::kNone;
+    nanoseconds copied_at{};
   };
 
   // Makes the copy that has the key at least as long as the range.
   CodeIndex Copy(Key key, AddressRange range, Profile& profile);
   void KeepPiece(Key key, Address sample, Profile::Frame& frame, Profile& profile);
+  void TakeBack(const Unchecked& copy, Profile& profile);
 
   const MemoryReader* process_;
   // A whole region has no address in its key, since it may move. Nameless code has no region.

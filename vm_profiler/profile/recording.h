@@ -39,6 +39,10 @@ class Recording : public ProfileBuilder {
   }
   // Drops what was copied too late. The code map must have every change from before `up_to`.
   void CheckKeptCode(nanoseconds up_to = nanoseconds::max());
+  // For the end of a recording whose code map cannot catch up with the last copies.
+  void DropUncheckedCode() {
+    if (code_keeper_) code_keeper_->DropUncheckedCopies(profile());
+  }
 
   // `frames` is leaf first.
   StackIndex AddWalk(std::span<const SampledFrame> frames, WalkEnd end);

@@ -128,6 +128,7 @@ void Collector::TakeWindow(Discovery::Look look, std::list<Profile>& window) {
 // Adds the recording to the segments. The next one begins with the counters' levels, and perhaps
 // the live blocks. All that allocates comes first, so that a failure loses nothing.
 void Collector::EndRecording() {
+  recording_.CheckKeptCode();  // The last pass may have failed before it could.
   const nanoseconds now = MonotonicTime();
   Profile& ended = recording_.profile();
   ended.start_time = monotonic_epoch_ + recording_began_;
