@@ -112,8 +112,8 @@ TEST(HandlerContract, TheCrashBacktraceNeitherAllocatesNorLocks) {
   const FunctionNames allowed = {
       // Safe by POSIX.
       "close", "fstat", "getpid", "memchr", "memcmp", "memcpy", "memmove", "memset", "open",
-      "pthread_self", "pthread_sigmask", "read", "sigfillset", "strcmp", "strlen", "strncmp",
-      "strnlen", "write",
+      "pthread_self", "pthread_sigmask", "read", "sigaddset", "sigemptyset", "sigfillset",
+      "sigismember", "strcmp", "strlen", "strncmp", "strnlen", "write",
       // Bare system calls, and what glibc does with no lock.
       "getcontext", "getrlimit", "gettid", "makecontext", "mmap", "mprotect", "mremap", "munmap",
       "nanosleep", "sigaltstack", "swapcontext", "syscall", "__errno_location",

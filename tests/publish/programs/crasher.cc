@@ -32,7 +32,14 @@ void ProvideSignalStack() {
 void OnCrash(int /*signal*/, siginfo_t* /*info*/, void* ucontext) {
   errno = EDOM;
   vmp_write_backtrace(STDOUT_FILENO, mode == "no-context" ? nullptr : ucontext);
-  _exit(errno == EDOM ? 0 : 1);
+  if (errno != EDOM) _exit(1);
+  if (mode == "profiled") {
+    // With AVX-512, this stack has no room for a sample's signal frame above the crash's.
+    sigset_t blocked;
+    pthread_sigmask(SIG_BLOCK, nullptr, &blocked);
+    if (sigismember(&blocked, SIGPROF) != 1) _exit(2);
+  }
+  _exit(0);
 }
 
 [[gnu::noinline]] int Overflow(int depth) {  // NOLINT(misc-no-recursion)
