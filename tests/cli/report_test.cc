@@ -68,7 +68,8 @@ TEST_F(Reports, HotInstructionsHaveTheirSourceInProcessAndFromOutside) {
               ContainsRegex("generated code[^\n]*, jit at 0x"));
 }
 
-// The two functions keep taking each other's address, and only one of them divides by a variable.
+// The two functions keep taking each other's address. A copy of the wrong one mostly begins within
+// an instruction, and so has bytes that cannot be decoded.
 TEST_F(Reports, CodeThatTookTheAddressOfASampledRegionIsNotShownForIt) {
   Output(
       R"(sed 's/round < 20/round < 300/; s/1500/60/; s/15_000/600/' "$examples/code_churn.vm" >t.vm)");

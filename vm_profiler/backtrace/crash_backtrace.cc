@@ -66,8 +66,9 @@ void WalkAndPrint(MappedImages& images, void* given) {
 
 [[gnu::noinline]] void WriteBacktraceFrom(int descriptor, const void* ucontext, Address caller) {
   const int callers_errno = errno;
-  // A sample that fell due meanwhile would be taken on top of the handler, and a small signal stack
-  // has no room for both. The handler's return unblocks it.
+  // A sample that falls due during the backtrace would be taken as that ends, on top of the crash
+  // handler. A small signal stack has no room for both, so the sample waits for the handler's
+  // return, which restores the signal mask.
   if (ThisThreadSignalStack().Contains(Address::Of(&callers_errno))) (void)BlockInterrupts();
   bool has_run = false;
   if (const CodeMap* const map = process_code_map.load()) {

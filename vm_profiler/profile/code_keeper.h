@@ -36,7 +36,7 @@ class CodeKeeper {
   struct Unchecked {
     Key key;
     AddressRange region;
-    size_t older_frames;  // So many of the profile's frames cannot point at the copy.
+    size_t older_frames;  // How many frames the profile had. Only later ones can use the copy.
     CodeIndex code = CodeIndex::kNone;
     nanoseconds copied_at{};
   };

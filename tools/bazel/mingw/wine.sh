@@ -3,7 +3,8 @@
 export LC_ALL=C.UTF-8
 
 # Debian's wine64 has no preloader, so a randomly placed heap can take an address that Wine needs.
-# The program then exits with 1 before it starts. Some containers forbid turning that off.
+# The program then exits with 1 before it starts. `setarch -R` turns address randomization off, where
+# the container allows that.
 fixed_layout="setarch -R"
 $fixed_layout true 2>/dev/null || fixed_layout=
 

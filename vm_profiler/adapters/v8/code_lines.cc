@@ -6,7 +6,7 @@
 namespace vmp::v8_adapter {
 namespace {
 
-// It is set once, and never freed, since a worker may outlive main.
+// The table that SetBytecodeSizes was given. It is never freed, since a worker may outlive main.
 constinit std::atomic<const std::vector<uint8_t>*> bytecode_sizes{nullptr};
 
 size_t Hash(std::string_view function) { return std::hash<std::string_view>()(function); }
