@@ -178,15 +178,21 @@ TEST_F(Engines, ShortThreadsAreSampledAndAllTheirTimeShows) {
   EXPECT_GE(Count(""), 395);
 }
 
+// The kernel tells of a loss only with the next record that it puts in that CPU's ring. The second
+// program fills a ring to the brim, and never comes back to it.
 TEST_F(Engines, RecordsThatTheKernelLosesAreCounted) {
-  const CommandResult result = Run(R"(mkfifo in out
-    vmp record --engine outside -o p.folded -- touchy say a a say listen <in >out &
-    exec 3>in 4<out
-    read pid <&4; kill -STOP $!; read pid <&4; kill -CONT $!; echo >&3; wait $!)");
-  EXPECT_THAT(result.err, HasSubstr("the kernel lost records"));
-  const size_t at = result.err.find("buffer full: ");
-  ASSERT_NE(at, std::string::npos) << result.err;
-  EXPECT_GE(std::stol(result.err.substr(at + 13)) + Count(";SpinA"), 540);
+  for (const char* steps : {"say a a", "next_cpu say a switches a next_cpu"}) {
+    const CommandResult result = Run(std::string("steps='") + steps + R"('; rm -f in out
+      mkfifo in out
+      vmp record --engine outside -o p.folded -- touchy $steps say listen <in >out &
+      exec 3>in 4<out
+      read pid <&4; kill -STOP $!; read pid <&4; kill -CONT $!; echo >&3; wait $!)");
+    EXPECT_THAT(result.err, HasSubstr("the kernel lost records"));
+    EXPECT_THAT(result.err, Not(HasSubstr("could not be followed")));
+    const size_t at = result.err.find("buffer full: ");
+    ASSERT_NE(at, std::string::npos) << result.err;
+    EXPECT_GE(std::stol(result.err.substr(at + 13)) + Count(";SpinA"), 540) << result.err;
+  }
 }
 
 TEST_F(Engines, ADenialOfPerfEventsIsToldWithItsCause) {

@@ -3,6 +3,7 @@
 // with 1 as soon as it notices anything that an unprofiled run would not.
 #include <alloca.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
@@ -195,6 +196,27 @@ void StartThreadsOneAfterAnother() {
   for (int i = 0; i < 100; ++i) std::jthread(SpinB, 4).join();
 }
 
+// Goes on to the next CPU that the process could use at first, and stays there.
+void MoveToNextCpu() {
+  static const cpu_set_t allowed = [] {
+    cpu_set_t set;
+    Expect(sched_getaffinity(0, sizeof set, &set) == 0);
+    return set;
+  }();
+  auto cpu = static_cast<size_t>(sched_getcpu());
+  do {
+    cpu = (cpu + 1) % CPU_SETSIZE;
+  } while (!CPU_ISSET(cpu, &allowed));
+  cpu_set_t only{};
+  CPU_SET(cpu, &only);
+  Expect(sched_setaffinity(0, sizeof only, &only) == 0);
+}
+
+// The records of these switches take up whatever room in a ring was too little for a sample.
+void LeaveTheCpuOften() {
+  for (int i = 0; i < 3000; ++i) usleep(1);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -226,6 +248,8 @@ int main(int argc, char** argv) {
       {"exec_among_threads", ExecAmongThreads},
       {"sandbox", EnterSandbox},
       {"epoll", WaitInEpoll},
+      {"next_cpu", MoveToNextCpu},
+      {"switches", LeaveTheCpuOften},
   };
   for (const char* step : std::span(argv, static_cast<size_t>(argc)).subspan(1)) steps.at(step)();
 }

@@ -264,7 +264,7 @@ std::vector<std::string> Engine::Finish(bool is_cut_short, nanoseconds time_used
   FinishStops();
   if (options_.channel->events.has_dropped_events()) problems_.Add(kDroppedEventsProblem);
   CatchUp();
-  replay_->CountUnreportedLosses();
+  const bool has_lost_records = replay_->has_lost_records();
   while (!processes_.all().empty()) {
     FollowedProcess& process = *processes_.all().begin()->second;
     if (is_cut_short && FindLiveThread(process.id())) {
@@ -282,9 +282,10 @@ std::vector<std::string> Engine::Finish(bool is_cut_short, nanoseconds time_used
   // The kernel stops counting a process before it has freed that one's memory.
   const nanoseconds missing = time_used - processes_.time_recorded();
   if (plan_.uses_cpu_clock() && missing > std::max<nanoseconds>(100ms, time_used / 4)) {
-    problems_.Add(std::to_string(missing / 1ms) +
-                  " ms of the program's CPU time was in processes that could not be followed, or "
-                  "were too short to be");
+    problems_.Add(std::to_string(missing / 1ms) + " ms of the program's CPU time " +
+                  (has_lost_records
+                       ? "is not in the profile, as happens when the kernel loses records"
+                       : "was in processes that could not be followed, or were too short to be"));
   }
   return problems_.Lines();
 }

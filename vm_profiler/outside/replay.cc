@@ -49,6 +49,7 @@ int Replay::ListThreads(FollowedProcess& process) {
 }
 
 void Replay::Apply(std::vector<Report> reports, nanoseconds up_to) {
+  has_read_loss_counts_ = false;
   for (Report& report : reports) {
     if (FollowedProcess* process = plan_.keeps_code ? processes_.Find(report.process) : nullptr)
       process->recording().CheckKeptCode(report.time);
@@ -134,22 +135,39 @@ void Replay::On(const Report& report, const ThreadEnded& /*ended*/) {
 }
 
 void Replay::On(const Report& /*report*/, const RecordsLost& lost) {
-  CountLosses(lost.count);
-  // The lost records may have been of threads or of mappings.
-  for (const auto& [id, process] : processes_.all()) process->needs_listing = true;
+  reported_losses_ += lost.count;
+  CountLossesUpTo(reported_losses_);
+  AllowForLosses();
+}
+
+void Replay::On(const Report& /*report*/, const RingFilled& /*filled*/) {
+  // The counts are of now, so one reading serves all of this batch. It takes a call for each event.
+  if (!std::exchange(has_read_loss_counts_, true)) {
+    uint64_t lost = copies_ ? copies_->CountLost() : 0;
+    for (const PerfEvent& tracker : trackers_) lost += tracker.CountLost();
+    CountLossesUpTo(lost);
+  }
+  if (has_lost_records()) AllowForLosses();
+}
+
+// The lost records may have been of samples, of threads or of mappings.
+void Replay::AllowForLosses() {
+  for (const auto& [id, process] : processes_.all()) {
+    process->needs_listing = true;
+    for (auto& [thread_id, thread] : process->threads()) thread.has_lost_records = true;
+  }
   if (copies_) copies_->OnRecordsLost();
 }
 
 // Nothing says whose the records were. They are counted for the busiest process's first thread.
-void Replay::CountLosses(uint64_t count) {
-  if (count == 0) return;
-  lost_records_ += count;
+void Replay::CountLossesUpTo(uint64_t total) {
+  if (total <= counted_losses_) return;
+  const uint64_t count = total - std::exchange(counted_losses_, total);
   problems_.Add(
       "the kernel lost records, which the summary counts, because vmp fell behind. Lower --hz, or "
       "raise ulimit -l for larger rings");
   FollowedProcess* busiest = nullptr;
   for (const auto& [id, process] : processes_.all()) {
-    for (auto& [thread_id, thread] : process->threads()) thread.has_lost_records = true;
     if (busiest == nullptr || process->time_recorded > busiest->time_recorded)
       busiest = process.get();
   }
@@ -159,13 +177,6 @@ void Replay::CountLosses(uint64_t count) {
   busiest->recording()
       .ThreadOf(first, thread != nullptr ? thread->name : busiest->program)
       .counts += {.interrupts = count, .lost_to_full_buffer = count};
-}
-
-// The kernel reports a loss only with the next record that fits, and there may be none.
-void Replay::CountUnreportedLosses() {
-  uint64_t lost = copies_ ? copies_->CountLost() : 0;
-  for (const PerfEvent& tracker : trackers_) lost += tracker.CountLost();
-  CountLosses(lost - std::min(lost, lost_records_));
 }
 
 void Replay::On(const Report& report, const AgentSpoke& spoke) {

@@ -21,8 +21,7 @@ class Replay {
   // `reports` are all that there are up to that time, in order.
   void Apply(std::vector<Report> reports, nanoseconds up_to);
   void SetEnabled(bool enabled);
-  // Call this once, while the processes are still in the table.
-  void CountUnreportedLosses();
+  bool has_lost_records() const { return counted_losses_ != 0; }
 
  private:
   void On(const Report& report, const ThreadSwitched& switched);
@@ -32,8 +31,10 @@ class Replay {
   void On(const Report& report, const ThreadRenamed& renamed);
   void On(const Report& report, const ThreadEnded& ended);
   void On(const Report& report, const RecordsLost& lost);
+  void On(const Report& report, const RingFilled& filled);
   void On(const Report& report, const AgentSpoke& spoke);
-  void CountLosses(uint64_t count);
+  void AllowForLosses();
+  void CountLossesUpTo(uint64_t total);
   void SignalIfNeeded(const FollowedProcess& process, FollowedThread& thread) const;
 
   const Plan& plan_;
@@ -42,7 +43,11 @@ class Replay {
   Problems& problems_;
   std::vector<PerfEvent> trackers_;
   std::optional<CopySampler> copies_;
-  uint64_t lost_records_ = 0;
+  // The kernel tells of lost records twice: in its rings, and in each event's count. Whichever total
+  // is ahead is the one that has been counted.
+  uint64_t reported_losses_ = 0;
+  uint64_t counted_losses_ = 0;
+  bool has_read_loss_counts_ = false;  // In this call of `Apply`.
 };
 
 }  // namespace vmp::internal

@@ -47,6 +47,9 @@ struct ThreadSwitched {
 struct RecordsLost {
   uint64_t count = 0;
 };
+// A ring may have run out of room. The kernel says so itself only with the next record that it puts
+// in that ring, and there is none if the program has moved to another CPU for good.
+struct RingFilled {};
 struct AgentSpoke {
   std::string event;
 };
@@ -58,7 +61,7 @@ struct Report {
   uint32_t cpu = 0;  // Only from the kernel.
   // The large ones are boxed, since context switches may come by the million.
   std::variant<ThreadSwitched, std::unique_ptr<StackSampled>, std::unique_ptr<CodeMapping>,
-               ThreadStarted, ThreadRenamed, ThreadEnded, RecordsLost, AgentSpoke>
+               ThreadStarted, ThreadRenamed, ThreadEnded, RecordsLost, RingFilled, AgentSpoke>
       what;
 };
 

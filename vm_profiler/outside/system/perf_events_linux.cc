@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 #include <bit>
+#include <limits>
 
 #include "vm_profiler/outside/system/perf_events.h"
 #include "vm_profiler/outside/system/perf_records.h"
@@ -189,7 +190,8 @@ void PerfEvents::Drain(Ring& ring) {
   auto& control = *reinterpret_cast<perf_event_mmap_page*>(ring.memory.bytes().data());
   const std::span<const uint8_t> data = ring.memory.bytes().subspan(PageSize());
   const uint64_t head = __atomic_load_n(&control.data_head, __ATOMIC_ACQUIRE);
-  for (uint64_t tail = control.data_tail; tail != head;) {
+  const uint64_t first_tail = control.data_tail;
+  for (uint64_t tail = first_tail; tail != head;) {
     // Records are aligned, so a header never wraps around.
     const std::span<const uint8_t> up_to_end = data.subspan(tail % data.size());
     const size_t size = reinterpret_cast<const perf_event_header*>(up_to_end.data())->size;
@@ -209,6 +211,11 @@ void PerfEvents::Drain(Ring& ring) {
     tail += size;
     __atomic_store_n(&control.data_tail, tail, __ATOMIC_RELEASE);
   }
+  // The head is read again, since the ring may also have filled while this thread was held up.
+  constexpr size_t kLargestRecord = std::numeric_limits<decltype(perf_event_header::size)>::max();
+  const uint64_t most_used = __atomic_load_n(&control.data_head, __ATOMIC_ACQUIRE) - first_tail;
+  if (most_used + kLargestRecord > data.size())
+    inbox_.Add({.time = ring.last_time, .what = RingFilled{}});
 }
 
 void PerfEvents::DrainWhenWoken(const std::stop_token& stop) {
