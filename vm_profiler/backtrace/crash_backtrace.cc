@@ -66,10 +66,11 @@ void WalkAndPrint(MappedImages& images, void* given) {
 
 [[gnu::noinline]] void WriteBacktraceFrom(int descriptor, const void* ucontext, Address caller) {
   const int callers_errno = errno;
+  const AddressRange signal_stack = ThisThreadSignalStack();
   // A sample that falls due during the backtrace would be taken as that ends, on top of the crash
   // handler. A small signal stack has no room for both, so the sample waits for the handler's
   // return, which restores the signal mask.
-  if (ThisThreadSignalStack().Contains(Address::Of(&callers_errno))) (void)BlockInterrupts();
+  if (signal_stack.Contains(Address::Of(&callers_errno))) (void)BlockInterrupts();
   bool has_run = false;
   if (const CodeMap* const map = process_code_map.load()) {
     Request request{*map,
@@ -79,7 +80,7 @@ void WalkAndPrint(MappedImages& images, void* given) {
                     descriptor};
     if (ucontext == nullptr) {
       ReadContextOfThisFrame(request.context);
-      request.context.signal_stack = ThisThreadSignalStack();
+      request.context.signal_stack = signal_stack;
       request.caller = caller;
     }
     has_run = RunOnOtherStack(

@@ -78,11 +78,15 @@ void CodeKeeper::TakeBack(const Unchecked& copy, Profile& profile) {
   profile.warnings.insert(kCodeWasGone);
 }
 
-void CodeKeeper::CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile) {
+bool CodeKeeper::CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile) {
+  bool all_stand = true;
   for (; !unchecked_.empty() && unchecked_.front().copied_at < up_to; unchecked_.pop_front()) {
     const Unchecked& copy = unchecked_.front();
-    if (map.RangeOf(copy.key.first) != copy.region) TakeBack(copy, profile);
+    if (map.RangeOf(copy.key.first) == copy.region) continue;
+    TakeBack(copy, profile);
+    all_stand = false;
   }
+  return all_stand;
 }
 
 void CodeKeeper::DropUncheckedCopies(Profile& profile) {

@@ -27,7 +27,8 @@ class CodeKeeper {
 
   // Takes back each copy whose region had died or moved when it was made, and adds a warning. `map`
   // must have all the changes from before the monotonic time `up_to`. Later copies have to wait.
-  void CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile);
+  // Returns false if it took one back.
+  bool CheckCopies(const CodeMap& map, nanoseconds up_to, Profile& profile);
   // Takes back those that still wait.
   void DropUncheckedCopies(Profile& profile);
 

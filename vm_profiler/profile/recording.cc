@@ -92,9 +92,8 @@ void Recording::KeepCodeOf(const SampledFrame& leaf, FrameIndex& innermost) {
 }
 
 void Recording::CheckKeptCode(nanoseconds up_to) {
-  if (!code_keeper_) return;
-  code_keeper_->CheckCopies(*code_, up_to, profile());
-  last_walk_.clear();  // Its leaf may need a new copy.
+  // After a copy is taken back, the last walk's leaf may need a new one.
+  if (code_keeper_ && !code_keeper_->CheckCopies(*code_, up_to, profile())) last_walk_.clear();
 }
 
 std::vector<FrameIndex>& Recording::FramesAt(const SampledFrame& frame) {
