@@ -32,6 +32,15 @@ TEST_F(HotSpot, StacksAreThoseThatTheProgramRecords) {
   EXPECT_GE(ShareAfter("exact at", result.err, 20'000), 0.995) << result.err;
 }
 
+// The VM pops a return address, and jumps to the caller's handler instead.
+TEST_F(HotSpot, TheVerifierDoesNotTakeAnExceptionForAWrongWalk) {
+  RunWithJdk("$jdk/bin/javac -J-XX:TieredStopAtLevel=1 -d . $tree/tests/real_vms/Throws.java");
+  for (const std::string command : {"-Xint Throws 300000", "Throws 1000000"}) {
+    const std::string report = RunWithJdk("vmp verify --gap 6 -- $jdk/bin/java " + command).err;
+    EXPECT_GE(ShareAfter("exact at", report, 20'000), 0.99) << report;
+  }
+}
+
 TEST_F(HotSpot, AToolPrintsWhatItAlwaysDoes) {
   const CommandResult result = RunWithJdk(R"(
     $jdk/bin/javac -version >plain 2>&1

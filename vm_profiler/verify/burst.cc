@@ -55,10 +55,14 @@ bool Burst::FollowLastInstruction(const Registers& now) {
     step.event = Event::kOuterReturn;
     step.returned_to = now.pc();
   } else if (effect.kind == Kind::kJump) {
+    // The jump may pass the return address to another routine, or may enter the caller's exception
+    // handler, as HotSpot's interpreter does. Nothing here tells the two apart.
+    if (effect.source && popped_return_address_) return false;
     step.event = Event::kJump;
   } else if (effect.moves_stack_elsewhere) {
     step.event = Event::kMovesStack;
   }
+  FollowPoppedReturnAddress(effect, now);
   // What a function returns may have been on its stack, as the address that the lazy binder has
   // found is. A jump to that is no return.
   loaded_from_stack_ &= effect.kind == Kind::kReturn ? 0 : ~effect.written_registers;
@@ -66,6 +70,20 @@ bool Burst::FollowLastInstruction(const Registers& now) {
     if (is_from_stack && to && IsRegister(*to)) loaded_from_stack_ |= uint64_t{1} << Raw(*to);
   }
   return true;
+}
+
+void Burst::FollowPoppedReturnAddress(const InstructionEffect& effect, const Registers& now) {
+  // Where calls use a link register, a return address is at home off the stack.
+  if (cpu::kBytesPushedByCall == 0) return;
+  if (effect.kind == Kind::kCall || effect.source == popped_return_address_)
+    popped_return_address_.reset();
+  const bool is_pop = effect.source == CellAt(last_registers_.sp()) &&
+                      now.sp() > last_registers_.sp() && effect.destination &&
+                      IsRegister(*effect.destination);
+  const BurstTrace::Slice callers = trace_.steps.back().walked;
+  if (is_pop && callers.size > 0 &&
+      now.Get(static_cast<Register>(*effect.destination)) == trace_.walked[callers.start])
+    popped_return_address_ = effect.destination;
 }
 
 bool Burst::IsInInterpreter(Address address) const {

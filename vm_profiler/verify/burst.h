@@ -32,6 +32,7 @@ class Burst {
 
  private:
   bool FollowLastInstruction(const Registers& now);
+  void FollowPoppedReturnAddress(const InstructionEffect& effect, const Registers& now);
   bool IsInInterpreter(Address address) const;
   std::optional<Address> FindPushedReturnAddress() const;
   bool AddStep(const Context& context);
@@ -51,6 +52,9 @@ class Burst {
   Registers last_registers_;
   InstructionEffect last_effect_;
   uint64_t loaded_from_stack_ = 0;  // A bit for each Register.
+  // The register that the newest return address was popped into, until that is copied or a call
+  // is made.
+  std::optional<Cell> popped_return_address_;
 
   // Of the current step.
   std::pmr::vector<ShadowStack::Call> calls_;
