@@ -119,19 +119,19 @@ TEST_P(Attach, TheWallClockSeesThreadsThatSleep) {
 TEST_P(Attach, FollowsLaterChildrenAndThoseFromBefore) {
   RecordRunning("sh -c 'touchy forever & trap \"kill $!\" TERM; sleep 0.8; touchy child; wait'",
                 "--merge --duration 2");
-  EXPECT_GT(Count(";main;SpinA"), 200);
-  EXPECT_GT(Count(";SpinB"), 150);
+  EXPECT_THAT(Count(";main;SpinA"), IsOver(200));
+  EXPECT_THAT(Count(";SpinB"), IsOver(150));
 }
 
 TEST_P(Attach, EndsWithTheProcessOrAtCtrlC) {
   const std::string record = GetParam().command + " --pid $pid -o p.folded";
   const CommandResult ended = Run(Start("touchy a a a") + record);
   EXPECT_EQ(ended.status, 0) << ended.err;
-  EXPECT_GT(Count(";SpinA"), 200);
+  EXPECT_THAT(Count(";SpinA"), IsOver(200));
   const CommandResult interrupted = Run("rm p.folded\n" + Start("touchy forever") + record +
                                         " & sleep 1; kill -INT $!; wait $! && kill -0 $pid");
   EXPECT_EQ(interrupted.status, 0) << interrupted.err;
-  EXPECT_GT(Count(";SpinA"), 100);
+  EXPECT_THAT(Count(";SpinA"), IsOver(100));
 }
 
 TEST_P(Attach, TheProcessRunsOnWhenVmpIsKilled) {

@@ -34,6 +34,4 @@ class EachWay : public InstalledTree, public testing::WithParamInterface<Way> {
   }
 };
 
-MATCHER_P(IsAbout, expected, "") { return arg > expected * 8 / 10 && arg < expected * 12 / 10; }
-
 }  // namespace vmp::test

@@ -29,14 +29,14 @@ TEST_P(AnyWay, TheProgramHasItsOwnThreadsDescriptorsAndSignals) {
 TEST_P(AnyWay, AStackThatOutgrowsACopyIsSoonWholeAndIsNeverCutInSilence) {
   Record("-- touchy medium deep");
   const int64_t whole = Count("_start;__libc_start_main;");
-  EXPECT_GT(Count(";main;(anonymous namespace)::BeneathLargeFrame"), 1000);
+  EXPECT_THAT(Count(";main;(anonymous namespace)::BeneathLargeFrame"), IsOver(1000));
   EXPECT_LE(Count("BeneathLargeFrame"), whole + Count("[stack copy ended];"));
 }
 
 TEST_P(AnyWay, AHandlerOnItsOwnStackLeadsBackToMain) {
   Record("-- touchy handler");
   EXPECT_THAT(Run("grep ';main;.*raise.*SpinB' p.folded >p; mv p p.folded").status, 0);
-  EXPECT_GT(Count("SpinB"), 280);
+  EXPECT_THAT(Count("SpinB"), IsOver(280));
 }
 
 TEST_P(AnyWay, TheProgramsUseOfSignalsIsUnharmed) {
@@ -98,8 +98,9 @@ TEST_P(WithAgent, SystemCallsAreChargedToTheirCallerAndNotToWhatRunsNext) {
 
 TEST_P(WithAgent, PageFaultsAreChargedToTheirCaller) {
   Record("-- touchy faults a");
-  EXPECT_GT(Count("TakePageFaults"), 420);
-  EXPECT_GT(Count("TakePageFaults(long);[kernel]") + Count("TakePageFaults;[kernel]"), 150);
+  EXPECT_THAT(Count("TakePageFaults"), IsOver(420));
+  EXPECT_THAT(Count("TakePageFaults(long);[kernel]") + Count("TakePageFaults;[kernel]"),
+              IsOver(150));
   EXPECT_THAT(Count(";SpinA"), IsAbout(300));
 }
 
@@ -148,13 +149,13 @@ TEST_F(Engines, StopsForTheWallClockCauseNoEintrAndLetTimeoutsExpire) {
   const CommandResult result =
       Run("timeout 60 vmp record --clock wall -o p.folded -- touchy epoll");
   EXPECT_EQ(result.status, 0) << result.err;
-  EXPECT_GT(Count(";main;"), 400);
-  EXPECT_GT(Count("epoll_wait"), 400);
+  EXPECT_THAT(Count(";main;"), IsOver(400));
+  EXPECT_THAT(Count("epoll_wait"), IsOver(400));
 }
 
 TEST_F(Engines, ASleepIsNotChargedToWhatRanBeforeIt) {
   Run("vmp record --clock wall -o p.folded -- touchy naps");
-  EXPECT_GT(Count(";usleep;"), 500);
+  EXPECT_THAT(Count(";usleep;"), IsOver(500));
 }
 
 TEST_F(Engines, StopsDoNotDeadlockWithAnExec) {
@@ -174,7 +175,7 @@ TEST_F(Engines, EventsThatAreDroppedAreToldOfEvenIfNoneFollows) {
 
 TEST_F(Engines, ShortThreadsAreSampledAndAllTheirTimeShows) {
   Run(kOutside.command + " -o p.folded -- touchy threads");
-  EXPECT_GT(Count("SpinB"), 250);
+  EXPECT_THAT(Count("SpinB"), IsOver(250));
   EXPECT_GE(Count(""), 395);
 }
 
@@ -191,7 +192,7 @@ TEST_F(Engines, RecordsThatTheKernelLosesAreCounted) {
     EXPECT_THAT(result.err, Not(HasSubstr("could not be followed")));
     const size_t at = result.err.find("buffer full: ");
     ASSERT_NE(at, std::string::npos) << result.err;
-    EXPECT_GE(std::stol(result.err.substr(at + 13)) + Count(";SpinA"), 540) << result.err;
+    EXPECT_THAT(std::stol(result.err.substr(at + 13)) + Count(";SpinA"), IsOver(540)) << result.err;
   }
 }
 
@@ -205,7 +206,7 @@ TEST_F(Engines, ADenialOfPerfEventsIsToldWithItsCause) {
   EXPECT_EQ(neither.out, "");
   EXPECT_THAT(neither.err, HasSubstr("a seccomp filter denies ptrace"));
   Run("restricted no_perf no_ptrace -- vmp record --clock wall -o p.folded -- touchy a");
-  EXPECT_GT(Count(";SpinA"), 240);
+  EXPECT_THAT(Count(";SpinA"), IsOver(240));
 }
 
 }  // namespace

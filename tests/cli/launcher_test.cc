@@ -42,7 +42,7 @@ print(vmp.stdout.read(), vmp.wait()))"),
 
 TEST_F(Launcher, TheSignalOfAFaultIsRelayedLikeAnyOther) {
   EXPECT_EQ(Drive("a say forever", "os.kill(vmp.pid, signal.SIGSEGV); print(vmp.wait())"), "-11\n");
-  EXPECT_GT(Count(";SpinA"), 200);
+  EXPECT_THAT(Count(";SpinA"), IsOver(200));
 }
 
 TEST_F(Launcher, AProgramThatStopsItselfIsSeenToStopAndCanBeContinuedEitherWay) {
@@ -53,7 +53,7 @@ print(os.WIFSTOPPED(status) and signal.Signals(os.WSTOPSIG(status)).name)
 )" + resume + ", signal.SIGCONT)\nprint(vmp.wait())"),
               "SIGSTOP\n0\n")
         << resume;
-    EXPECT_GT(Count(";SpinA"), 200);
+    EXPECT_THAT(Count(";SpinA"), IsOver(200));
   }
 }
 
@@ -86,7 +86,7 @@ TEST_F(Launcher, AnyInheritedPipeEndsWhenTheProgramClosesIt) {
 
 TEST_F(Launcher, ADelayOfZeroIsNone) {
   EXPECT_EQ(Run("vmp record --delay 0 -o p.folded -- subject a").status, 0);
-  EXPECT_GT(Count(";SpinA"), 200);
+  EXPECT_THAT(Count(";SpinA"), IsOver(200));
 }
 
 TEST_F(Launcher, UnderAnyLimitItSavesAProfileOrSaysWhyNot) {

@@ -29,8 +29,6 @@ int64_t StolenMilliseconds() {
   return ticks * 1000 / sysconf(_SC_CLK_TCK);
 }
 
-MATCHER_P(IsAbout, expected, "") { return arg > expected * 8 / 10 && arg < expected * 12 / 10; }
-
 TEST_F(Record, InputOutputArgumentsAndStatusPassThrough) {
   const CommandResult result =
       Run(R"(echo in | vmp record -- sh -c 'read x; echo "$x|$0|$1|$2"; exit 7' --hz '[a,b]' '')");
@@ -66,10 +64,10 @@ TEST_F(Record, ASignalEndsBothAndLeavesTheProfile) {
                                                                {"kill -TERM $!", SIGTERM},
                                                                {"kill -KILL $subject", SIGKILL}}) {
     EXPECT_EQ(Run(start + kill + "; wait $!").status, 128 + signal) << kill;
-    EXPECT_GT(Count(";SpinA"), 300) << kill;
+    EXPECT_THAT(Count(";SpinA"), IsOver(300)) << kill;
   }
   EXPECT_EQ(Run("vmp record -o p.folded -- subject b b crash").status, 128 + SIGSEGV);
-  EXPECT_GT(Count(";SpinB"), 300);
+  EXPECT_THAT(Count(";SpinB"), IsOver(300));
 }
 
 TEST_F(Record, CtrlCOnATerminalLeavesTheProfile) {
@@ -82,7 +80,7 @@ os.read(terminal, 100)
 os.write(terminal, b"\x03")
 print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))')");
   EXPECT_EQ(result.out, "-2\n") << result.err;
-  EXPECT_GT(Count(";SpinA"), 300);
+  EXPECT_THAT(Count(";SpinA"), IsOver(300));
 }
 
 TEST_F(Record, FollowsExecAndGoesOnAfterOneThatFails) {
@@ -157,7 +155,7 @@ TEST_F(Record, WindowsAddUpAndAreOnDiskBeforeTheEnd) {
   for (const std::string& file : Files()) total += Count("", file);
   EXPECT_GE(Files().size(), 4);
   EXPECT_GE(total, 1200 - 40);
-  EXPECT_LE(total, 1200 + 40 + stolen);
+  EXPECT_LE(total, 1200 + 40 + stolen + stalled.count());
 
   Run(R"(mkfifo pid; vmp record --every 0.3 -o k.folded -- subject a a a say forever >pid &
     read subject <pid; kill -KILL $! $subject)");

@@ -12,7 +12,7 @@ TEST_F(SmallRings, CopiesShrinkAndGrowAgain) {
       Run("prlimit --memlock=0 " + kOutside.command + " -o p.folded -- touchy a a medium");
   // Only a copy that had shrunk could be too small for this stack.
   EXPECT_GT(Count("[stack copy ended]"), 0) << result.err;
-  EXPECT_GT(Count(";main;(anonymous namespace)::BeneathLargeFrame"), 450) << result.err;
+  EXPECT_THAT(Count(";main;(anonymous namespace)::BeneathLargeFrame"), IsOver(450)) << result.err;
   EXPECT_THAT(Count(";SpinA"), IsAbout(600));
 }
 

@@ -114,7 +114,7 @@ serve())";
   Run("for id in $(vmp record --merge -o p.folded -- conda-python3.13 -X perf app.py); do rm "
       "/tmp/perf-$id.map; done");
   Run(R"(grep ';__libc_start_main;.*py::serve:.*py::spin:' p.folded >whole)");
-  EXPECT_GT(Count("", "whole"), 380);
+  EXPECT_THAT(Count("", "whole"), IsOver(380));
 }
 
 }  // namespace

@@ -1,7 +1,12 @@
 #include "tests/support/installed_tree.h"
 
+#include <gmock/gmock.h>
+
 #include <algorithm>
+#include <iostream>
 #include <sstream>
+
+#include "tests/support/stall_watch.h"
 
 namespace vmp::test {
 
@@ -18,11 +23,26 @@ const std::string& InstalledTree::Prefix() {
 }
 
 CommandResult InstalledTree::Run(const std::string& commands) const {
-  return RunCommand(
+  StallWatch watch;
+  const CommandResult result = RunCommand(
       "PATH=\"" + Prefix() +
       "/bin:$PWD/${TEST_BINARY%/*}:$PWD/tests/support:/usr/bin:/bin:$PATH\" examples=\"" +
       Prefix() + "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " + directory.string() +
       '\n' + commands);
+  const std::chrono::milliseconds stall = watch.Stop();
+  if (stall.count() > 0) std::cout << "The machine stood still for " << stall.count() << " ms.\n";
+  stalled += stall;
+  return result;
+}
+
+testing::Matcher<int64_t> InstalledTree::IsAbout(int64_t expected) const {
+  return testing::AllOf(IsOver(expected * 8 / 10),
+                        testing::Lt(expected * 12 / 10 + stalled.count()));
+}
+
+// However long the machine stood still, something must have been sampled.
+testing::Matcher<int64_t> InstalledTree::IsOver(int64_t least) const {
+  return testing::Gt(std::max(least - stalled.count(), least / 4));
 }
 
 int64_t InstalledTree::Count(const std::string& part, const std::string& file) const {

@@ -15,15 +15,16 @@ using testing::ElementsAre;
 using testing::Pair;
 
 TEST(Labels, IsolatesThatShareAThreadEachGetTheirOwnProfile) {
-  const Profile profile = ProfileOf({}, [] {
+  std::array<int64_t, 10> spent{};
+  const Profile profile = ProfileOf({}, [&spent] {
     Stack& stack = ThisThreadStacks().current();
-    for (int request = 0; request < 10; ++request) {
+    for (size_t request = 0; request < spent.size(); ++request) {
       const std::string id = std::to_string(request);
       const ScopedLabel outer(stack, "isolate", "a");
       const ScopedLabel label(stack, "request", id);
-      SpinA(15);
+      spent[request] = SpinA(15);
       const ScopedLabel inner(stack, "isolate", "b");
-      SpinB(15);
+      spent[request] += SpinB(15);
       AddMarker({"in b"});
     }
   });
@@ -35,7 +36,8 @@ TEST(Labels, IsolatesThatShareAThreadEachGetTheirOwnProfile) {
   EXPECT_EQ(std::ranges::count(a.functions, "SpinB", &Profile::Function::name), 0);
   EXPECT_EQ(a.threads[0].markers.size(), 0);
   EXPECT_EQ(b.threads[0].markers.size(), 10);
-  EXPECT_NEAR(TallyOf(CutToLabel(profile, "request", "7")).weight, 30e6, 12e6);
+  EXPECT_NEAR(TallyOf(CutToLabel(profile, "request", "7")).weight, static_cast<double>(spent[7]),
+              12e6);
   EXPECT_EQ(CutToLabel(profile, "isolate", "c").threads.size(), 0);
 }
 
@@ -191,15 +193,16 @@ TEST(CpuUse, AWallProfileTellsRunningFromWaiting) {
 }
 
 TEST(CpuUse, TimeWithTheSignalBlockedIsNotTakenForTheKernels) {
-  const Profile profile = ProfileOf({}, [] {
-    std::jthread([] {
+  int64_t spent = 0;
+  const Profile profile = ProfileOf({}, [&spent] {
+    std::jthread([&spent] {
       RegisterThisThread().OrAbort();
       const ScopedNoInterrupts guard;
-      SpinA(200);
+      spent = SpinA(200);
       UnregisterThisThread();
     });
   });
-  EXPECT_NEAR(TallyOf(profile, {";[unsampled];"}).weight, 200e6, 10e6);
+  EXPECT_NEAR(TallyOf(profile, {";[unsampled];"}).weight, static_cast<double>(spent), 10e6);
 }
 
 }  // namespace

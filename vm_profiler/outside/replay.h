@@ -43,8 +43,8 @@ class Replay {
   Problems& problems_;
   std::vector<PerfEvent> trackers_;
   std::optional<CopySampler> copies_;
-  // The kernel tells of lost records twice: in its rings, and in each event's count. Whichever total
-  // is ahead is the one that has been counted.
+  // The kernel tells of lost records twice: in its rings, and in each event's count. Whichever
+  // total is ahead is the one that has been counted.
   uint64_t reported_losses_ = 0;
   uint64_t counted_losses_ = 0;
   bool has_read_loss_counts_ = false;  // In this call of `Apply`.
