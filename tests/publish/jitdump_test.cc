@@ -1,4 +1,6 @@
 // StartJitdump, under the real perf.
+#include <fstream>
+
 #include "tests/publish/small_jit_fixture.h"
 
 namespace vmp::test {
@@ -22,13 +24,17 @@ class Jitdump : public SmallJit {
 
 TEST_F(Jitdump, PerfGetsNamesLinesAndCallersOfCodeThatIsTightlyPacked) {
   Output("build gcc spinner.c");
-  EXPECT_THAT(Record("./app"),
-              testing::ContainsRegex(R"(9[0-9.]+%  \[.\] inner \[optimized\] +app.js:12)"));
+  const std::string lines = Record("./app");
+  std::ofstream(directory / "lines") << lines;
+  // perf may or may not give the code one row for both of its addresses.
+  const std::string share = Output(
+      R"(awk '/\[.\] inner \[optimized\] +app.js:12/ { sum += $1 } END { print sum + 0 }' lines)");
+  EXPECT_GE(std::stod(share), 90) << lines;
   const std::string generated = "inner [optimized];adaptor [stub];outer [baseline];";
   const int64_t earlier = Count(generated + "Earlier;main;");
   const int64_t moved = Count(generated + "Moved;main;");
-  EXPECT_GT(earlier, 100) << ReadFile(directory / "p.folded");
-  EXPECT_GT(moved, 100);
+  EXPECT_THAT(earlier, IsOver(100)) << ReadFile(directory / "p.folded");
+  EXPECT_THAT(moved, IsOver(100));
   EXPECT_EQ(earlier + moved, Count("inner [optimized];"));
   EXPECT_GE(Count(";_start;"), earlier + moved);
 }
