@@ -149,7 +149,8 @@ HAZARD(Signals, OneThatArrivesAfterTheStopHarmsNothing) {
 }
 
 HAZARD(Signals, AThreadThatBlocksThemAllHasItsTimeReportedAndGivenToNoOther) {
-  const Profile profile = ProfileOf({}, [] {
+  int64_t spent = 0;
+  const Profile profile = ProfileOf({}, [&spent] {
     const std::jthread deaf([] {
       sigset_t all;
       sigfillset(&all);
@@ -157,11 +158,11 @@ HAZARD(Signals, AThreadThatBlocksThemAllHasItsTimeReportedAndGivenToNoOther) {
       RegisterThisThread().OrAbort();
       SpinB(300);
     });
-    SpinA(100);
+    spent = SpinA(100);
   });
   EXPECT_GT(TallyOf(profile, {"[unsampled]"}).weight, 250e6);
   EXPECT_EQ(TallyOf(profile, {"SpinB"}).samples, 0);
-  EXPECT_LT(TallyOf(profile, {"SpinA"}).weight, 150e6);
+  EXPECT_LT(TallyOf(profile, {"SpinA"}).weight, static_cast<double>(spent) + 50e6);
 }
 
 HAZARD(Signals, ANaiveRetryOfPollIsNeverInterruptedOnACpuClock) {

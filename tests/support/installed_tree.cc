@@ -3,7 +3,6 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
-#include <iostream>
 #include <sstream>
 
 #include "tests/support/stall_watch.h"
@@ -29,9 +28,7 @@ CommandResult InstalledTree::Run(const std::string& commands) const {
       "/bin:$PWD/${TEST_BINARY%/*}:$PWD/tests/support:/usr/bin:/bin:$PATH\" examples=\"" +
       Prefix() + "/share/vm_profiler/examples\" tree=$PWD; ulimit -c 0; cd " + directory.string() +
       '\n' + commands);
-  const std::chrono::milliseconds stall = watch.Stop();
-  if (stall.count() > 0) std::cout << "The machine stood still for " << stall.count() << " ms.\n";
-  stalled += stall;
+  stalled += std::chrono::duration_cast<std::chrono::milliseconds>(watch.Stop());
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <iostream>
 
 namespace vmp::test {
 namespace {
@@ -36,14 +37,15 @@ StallWatch::StallWatch() {
   }
 }
 
-std::chrono::milliseconds StallWatch::Stop() {
+std::chrono::nanoseconds StallWatch::Stop() {
   for (Watcher& watcher : watchers_) watcher.thread.request_stop();
   std::chrono::nanoseconds longest{};
   for (Watcher& watcher : watchers_) {
     watcher.thread.join();
     longest = std::max(longest, watcher.stalled);
   }
-  return std::chrono::duration_cast<std::chrono::milliseconds>(longest);
+  if (longest > 0ns) std::cout << "The machine stood still for " << longest / 1ms << " ms.\n";
+  return longest;
 }
 
 }  // namespace vmp::test

@@ -16,7 +16,7 @@ class StallWatch {
   StallWatch();
 
   // Ends the watch. Returns the total for the CPU that stood still longest, which is usually zero.
-  std::chrono::milliseconds Stop();
+  std::chrono::nanoseconds Stop();
 
  private:
   struct Watcher {

@@ -183,13 +183,14 @@ TEST(FlightRecorder, KeepsOnlyTheLastStretch) {
 }
 
 TEST(CpuUse, AWallProfileTellsRunningFromWaiting) {
-  const Profile profile = ProfileOf({Clock::kWall}, [] {
-    SpinA(100);
+  std::chrono::nanoseconds spent{};
+  const Profile profile = ProfileOf({Clock::kWall}, [&spent] {
+    spent = SpinA(100) * 1ns;
     std::this_thread::sleep_for(400ms);
   });
   std::chrono::nanoseconds running{};
   for (const Profile::Sample& sample : profile.threads[0].samples) running += sample.cpu_time;
-  EXPECT_THAT(running, testing::AllOf(testing::Gt(80ms), testing::Lt(200ms)));
+  EXPECT_THAT(running, testing::AllOf(testing::Gt(80ms), testing::Lt(spent + 100ms)));
 }
 
 TEST(CpuUse, TimeWithTheSignalBlockedIsNotTakenForTheKernels) {

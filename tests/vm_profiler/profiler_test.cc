@@ -42,13 +42,14 @@ TEST(Profiler, KnowsCodeFromBeforeTheStartAndKeepsTheNamesOfDeadCode) {
 }
 
 TEST(Profiler, RecordsNothingWhilePausedOrSwitchedOff) {
-  const Profile profile = ProfileOf({}, [] {
+  int64_t spent = 0;
+  const Profile profile = ProfileOf({}, [&spent] {
     PauseProfiling().OrAbort();
     PauseProfiling().OrAbort();
     SpinB(50);
     std::jthread([] { ResumeProfiling().OrAbort(); }).join();
     ResumeProfiling().OrAbort();
-    SpinA(100);
+    spent = SpinA(100);
     SetThreadSampled(ThisThreadId(), false).OrAbort();
     SpinB(50);
     SetThreadSampled(ThisThreadId(), true).OrAbort();
@@ -57,7 +58,7 @@ TEST(Profiler, RecordsNothingWhilePausedOrSwitchedOff) {
   });
   EXPECT_GT(TallyOf(profile, {";SpinA;"}).samples, 10);
   EXPECT_EQ(TallyOf(profile, {";SpinB;"}).samples, 0);
-  EXPECT_LT(TallyOf(profile).weight, 140e6);
+  EXPECT_LT(TallyOf(profile).weight, static_cast<double>(spent) + 40e6);
 }
 
 TEST(Profiler, KeepsADeepStackAndMarksItAsCut) {

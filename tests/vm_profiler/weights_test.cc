@@ -1,4 +1,5 @@
 // Statistical tests. The work is measured in CPU time, so the bounds hold on a busy machine.
+// Time for which the machine stood still may be charged to any function, or to none.
 #include <gtest/gtest.h>
 #include <poll.h>
 
@@ -6,6 +7,7 @@
 #include <thread>
 
 #include "tests/support/profile_queries.h"
+#include "tests/support/stall_watch.h"
 #include "tests/support/workloads.h"
 
 namespace vmp::test {
@@ -32,14 +34,16 @@ TEST_P(EachClock, TimeOfThreeToOneGetsWeightsOfThreeToOne) {
   };
   double a = 0;
   double b = 0;
+  StallWatch watch;
   const Profile profile = ProfileOf({GetParam()}, [&] {
     for (int round = 0; round < 4; ++round) {
       a += measure(SpinA, 300);
       b += measure(SpinB, 100);
     }
   });
+  const auto stalled = static_cast<double>(watch.Stop().count());
   EXPECT_EQ(profile.clock, GetParam());
-  EXPECT_NEAR(Weight(profile, "SpinA") / Weight(profile, "SpinB") / (a / b), 1, 0.1);
+  EXPECT_NEAR(Weight(profile, "SpinB") / Weight(profile, "SpinA") / (b / a), 1, 0.1 + stalled / b);
   EXPECT_NEAR(TallyOf(profile).weight / (a + b), 1, 0.05);
 }
 
@@ -48,6 +52,7 @@ class EachCpuClock : public EachClock {};
 TEST_P(EachCpuClock, SystemCallsAreNeverChargedToABystander) {
   double bystander = 0;
   double caller = 0;
+  StallWatch watch;
   const Profile profile = ProfileOf({GetParam()}, [&] {
     // Each stretch loses what follows its last tick, and a busy machine leaves few ticks.
     for (int round = 0; round < 3; ++round) {
@@ -55,10 +60,11 @@ TEST_P(EachCpuClock, SystemCallsAreNeverChargedToABystander) {
       bystander += static_cast<double>(SpinA(250));
     }
   });
-  EXPECT_NEAR(Weight(profile, "SpinA") / bystander, 1, 0.15);
+  const auto stalled = static_cast<double>(watch.Stop().count());
+  EXPECT_NEAR(Weight(profile, "SpinA") / bystander, 1, 0.15 + stalled / bystander);
   EXPECT_NEAR(
       Weight(profile, GetParam() == Clock::kTaskClock ? "[kernel]" : "MakeSystemCalls") / caller, 1,
-      0.15);
+      0.15 + stalled / caller);
 }
 
 TEST_P(EachCpuClock, ThreadsBornLaterGetTheirOwnShare) {
@@ -100,16 +106,18 @@ TEST_P(EachCpuClock, ThreadsShorterThanTheIntervalAreSeen) {
 TEST(DefaultClock, ChargesTheKernelsTimeToItsCallerUnderANote) {
   double bystander = 0;
   double caller = 0;
+  StallWatch watch;
   const Profile profile = ProfileOf({}, [&] {
     for (int round = 0; round < 8; ++round) {
       caller += static_cast<double>(MakeSystemCalls(100));
       bystander += static_cast<double>(SpinA(50));
     }
   });
+  const auto stalled = static_cast<double>(watch.Stop().count());
   if (profile.clock != Clock::kTaskClock) GTEST_SKIP() << "perf events are denied";
   EXPECT_NEAR(TallyOf(profile, {";main;", ";MakeSystemCalls;", "[kernel];"}).weight / caller, 1,
-              0.15);
-  EXPECT_NEAR(TallyOf(profile, {";SpinA;"}).weight / bystander, 1, 0.15);
+              0.15 + stalled / caller);
+  EXPECT_NEAR(TallyOf(profile, {";SpinA;"}).weight / bystander, 1, 0.15 + stalled / bystander);
   EXPECT_NEAR(TallyOf(profile).weight / (caller + bystander), 1, 0.02);
 }
 
