@@ -50,6 +50,7 @@ int Replay::ListThreads(FollowedProcess& process) {
 
 void Replay::Apply(std::vector<Report> reports, nanoseconds up_to) {
   has_read_loss_counts_ = false;
+  losses_before_batch_ = counted_losses_;
   for (Report& report : reports) {
     if (FollowedProcess* process = plan_.keeps_code ? processes_.Find(report.process) : nullptr)
       process->recording().CheckKeptCode(report.time);
@@ -147,7 +148,7 @@ void Replay::On(const Report& /*report*/, const RingFilled& /*filled*/) {
     for (const PerfEvent& tracker : trackers_) lost += tracker.CountLost();
     CountLossesUpTo(lost);
   }
-  if (has_lost_records()) AllowForLosses();
+  if (counted_losses_ > losses_before_batch_) AllowForLosses();
 }
 
 // The lost records may have been of samples, of threads or of mappings.

@@ -47,7 +47,9 @@ class Replay {
   // total is ahead is the one that has been counted.
   uint64_t reported_losses_ = 0;
   uint64_t counted_losses_ = 0;
-  bool has_read_loss_counts_ = false;  // In this call of `Apply`.
+  // These two are of the batch that `Apply` is working through.
+  uint64_t losses_before_batch_ = 0;
+  bool has_read_loss_counts_ = false;
 };
 
 }  // namespace vmp::internal

@@ -73,9 +73,10 @@ bool Burst::FollowLastInstruction(const Registers& now) {
 }
 
 void Burst::FollowPoppedReturnAddress(const InstructionEffect& effect, const Registers& now) {
-  // Where calls use a link register, a return address is at home off the stack.
+  // Where calls use a link register, an ordinary tail call pops the return address too.
   if (cpu::kBytesPushedByCall == 0) return;
-  if (effect.kind == Kind::kCall || effect.source == popped_return_address_)
+  if (effect.kind == Kind::kCall || effect.kind == Kind::kReturn ||
+      effect.source == popped_return_address_)
     popped_return_address_.reset();
   const bool is_pop = effect.source == CellAt(last_registers_.sp()) &&
                       now.sp() > last_registers_.sp() && effect.destination &&

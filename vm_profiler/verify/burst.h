@@ -52,8 +52,8 @@ class Burst {
   Registers last_registers_;
   InstructionEffect last_effect_;
   uint64_t loaded_from_stack_ = 0;  // A bit for each Register.
-  // The register that the newest return address was popped into, until that is copied or a call
-  // is made.
+  // The register that the newest return address was popped into. A copy from that register, a call
+  // or a return clears it.
   std::optional<Cell> popped_return_address_;
 
   // Of the current step.
