@@ -34,12 +34,11 @@ CommandResult InstalledTree::Run(const std::string& commands) const {
 
 testing::Matcher<int64_t> InstalledTree::IsAbout(int64_t expected) const {
   return testing::AllOf(IsOver(expected * 8 / 10),
-                        testing::Lt(expected * 12 / 10 + stalled.count()));
+                        testing::Lt(expected * 12 / 10 + std::min(stalled.count(), expected / 2)));
 }
 
-// However long the machine stood still, something must have been sampled.
 testing::Matcher<int64_t> InstalledTree::IsOver(int64_t least) const {
-  return testing::Gt(std::max(least - stalled.count(), least / 4));
+  return testing::Gt(std::max(least - stalled.count(), least / 2));
 }
 
 int64_t InstalledTree::Count(const std::string& part, const std::string& file) const {

@@ -22,7 +22,8 @@ class InstalledTree : public testing::Test {
   // or a hypervisor that takes the CPU away, can make any amount of that.
   int64_t CountWithStacks() const { return Count(";"); }
   // These two match a count of samples: within a fifth of `expected`, or over `least`. They allow
-  // one sample for each millisecond that the machine stood still while this test's commands ran.
+  // one sample for each millisecond that the machine stood still while this test's commands ran,
+  // up to half of the figure.
   testing::Matcher<int64_t> IsAbout(int64_t expected) const;
   testing::Matcher<int64_t> IsOver(int64_t least) const;
   // From the last "X of Y" that follows `words` in a summary or a report: X / Y. Y must be at least

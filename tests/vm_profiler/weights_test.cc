@@ -1,5 +1,4 @@
 // Statistical tests. The work is measured in CPU time, so the bounds hold on a busy machine.
-// Time for which the machine stood still may be charged to any function, or to none.
 #include <gtest/gtest.h>
 #include <poll.h>
 
@@ -12,6 +11,12 @@
 
 namespace vmp::test {
 namespace {
+
+// Time for which the machine stood still may be charged to any function, or to none. Returns that
+// as a share of `spent`, but never so much that a function may lose all of its weight.
+double Allowance(std::chrono::nanoseconds stalled, double spent) {
+  return std::min(static_cast<double>(stalled.count()) / spent, 0.5);
+}
 
 class EachClock : public testing::TestWithParam<Clock> {
  protected:
@@ -41,9 +46,10 @@ TEST_P(EachClock, TimeOfThreeToOneGetsWeightsOfThreeToOne) {
       b += measure(SpinB, 100);
     }
   });
-  const auto stalled = static_cast<double>(watch.Stop().count());
+  const std::chrono::nanoseconds stalled = watch.Stop();
   EXPECT_EQ(profile.clock, GetParam());
-  EXPECT_NEAR(Weight(profile, "SpinB") / Weight(profile, "SpinA") / (b / a), 1, 0.1 + stalled / b);
+  EXPECT_NEAR(Weight(profile, "SpinB") / Weight(profile, "SpinA") / (b / a), 1,
+              0.1 + Allowance(stalled, b));
   EXPECT_NEAR(TallyOf(profile).weight / (a + b), 1, 0.05);
 }
 
@@ -60,11 +66,11 @@ TEST_P(EachCpuClock, SystemCallsAreNeverChargedToABystander) {
       bystander += static_cast<double>(SpinA(250));
     }
   });
-  const auto stalled = static_cast<double>(watch.Stop().count());
-  EXPECT_NEAR(Weight(profile, "SpinA") / bystander, 1, 0.15 + stalled / bystander);
+  const std::chrono::nanoseconds stalled = watch.Stop();
+  EXPECT_NEAR(Weight(profile, "SpinA") / bystander, 1, 0.15 + Allowance(stalled, bystander));
   EXPECT_NEAR(
       Weight(profile, GetParam() == Clock::kTaskClock ? "[kernel]" : "MakeSystemCalls") / caller, 1,
-      0.15 + stalled / caller);
+      0.15 + Allowance(stalled, caller));
 }
 
 TEST_P(EachCpuClock, ThreadsBornLaterGetTheirOwnShare) {
@@ -113,11 +119,12 @@ TEST(DefaultClock, ChargesTheKernelsTimeToItsCallerUnderANote) {
       bystander += static_cast<double>(SpinA(50));
     }
   });
-  const auto stalled = static_cast<double>(watch.Stop().count());
+  const std::chrono::nanoseconds stalled = watch.Stop();
   if (profile.clock != Clock::kTaskClock) GTEST_SKIP() << "perf events are denied";
   EXPECT_NEAR(TallyOf(profile, {";main;", ";MakeSystemCalls;", "[kernel];"}).weight / caller, 1,
-              0.15 + stalled / caller);
-  EXPECT_NEAR(TallyOf(profile, {";SpinA;"}).weight / bystander, 1, 0.15 + stalled / bystander);
+              0.15 + Allowance(stalled, caller));
+  EXPECT_NEAR(TallyOf(profile, {";SpinA;"}).weight / bystander, 1,
+              0.15 + Allowance(stalled, bystander));
   EXPECT_NEAR(TallyOf(profile).weight / (caller + bystander), 1, 0.02);
 }
 
