@@ -27,14 +27,17 @@ run 0 $vm --hz 2000 --profile in.folded $examples/mixed_stack.vm
 expect_complete 100
 expect "$script_stack" in.folded
 
-run 0 $vmp record -o launched.folded -o launched.html -- $vm $examples/mixed_stack.vm
+# From outside, a rare sample in Wine's system-call dispatcher is incomplete. These runs are long
+# enough that one such sample is far less than a thousandth of them.
+sed 's/round < 900/round < 3600/' $examples/mixed_stack.vm >longer.vm
+run 0 $vmp record -o launched.folded -o launched.html -- $vm longer.vm
 expect_complete 100
 expect "$script_stack" launched.folded
 expect digit_sum launched.html
 
 { cat $examples/mixed_stack.vm && echo 'while 1 { sort_round(numbers); }'; } >endless.vm
 start "attached_$$.exe" $vm endless.vm
-run 0 $vmp record --pid "$pid" --delay 1 --duration 4 -o attached.folded
+run 0 $vmp record --pid "$pid" --delay 1 --duration 10 -o attached.folded
 kill -0 $started || fail "the program did not run on"
 wine taskkill /f /pid "$pid" >/dev/null
 expect_complete 100
