@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace vmp::internal {
 namespace {
@@ -44,23 +45,25 @@ void ProcessFamily::Start() {
 // A process keeps its parent's id even once that has gone to another. So a child counts only if it
 // is no older than the parent that was followed.
 void ProcessFamily::FindChildren() {
+  std::map<ProcessId, std::string> earlier_refusals = std::exchange(refusals_, {});
   const Handle all = Adopt(CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
   PROCESSENTRY32W entry{.dwSize = sizeof entry};
   for (bool has_one = all && Process32FirstW(all.get(), &entry) != 0; has_one;
        has_one = Process32NextW(all.get(), &entry) != 0) {
     const ProcessId id{entry.th32ProcessID};
     const auto parent = created_at_.find(ProcessId{entry.th32ParentProcessID});
-    if (parent == created_at_.end() || id == ThisProcessId() || IsFollowing(id) ||
-        refused_.contains(id))
-      continue;
+    if (parent == created_at_.end() || id == ThisProcessId() || IsFollowing(id)) continue;
     Result<std::unique_ptr<OtherProcess>> child = OtherProcess::Open(id);
     if (child.ok() && CreationTimeOf(child.value()->handle()) >= parent->second) {
       Follow(std::move(child).value());
+      earlier_refusals.erase(id);
     } else if (!child.ok() && child.error().code != ErrorCode::kNotFound) {
-      refused_.insert(id);
-      options_.complain(child.error().message);
+      refusals_[id] = child.error().message;
+      earlier_refusals.erase(id);
     }
   }
+  // The rest have ended without ever being followed.
+  for (const auto& [id, reason] : earlier_refusals) options_.complain(reason);
 }
 
 // The system lists every thread of every process, which takes a while on a busy machine.
@@ -110,6 +113,8 @@ void ProcessFamily::Finish() {
   for (RecordedProcess& process : live_) process.End();
   EndWindow();
   live_.clear();
+  for (const auto& [id, reason] : refusals_) options_.complain(reason);
+  refusals_.clear();
 }
 
 }  // namespace vmp::internal

@@ -2,7 +2,7 @@
 
 #include <functional>
 #include <list>
-#include <set>
+#include <map>
 
 #include "vm_profiler/outside/suspend/recorded_process.h"
 #include "vm_profiler/sources/suspend/rounds.h"
@@ -43,7 +43,9 @@ class ProcessFamily {
   std::list<RecordedProcess> live_;
   // When each process that has been followed was created. A child may outlive its parent.
   std::map<ProcessId, uint64_t> created_at_;
-  std::set<ProcessId> refused_;
+  // Why each of these children could not be opened. It is tried again for as long as it lives,
+  // since Wine calls a process 32-bit while it is being created.
+  std::map<ProcessId, std::string> refusals_;
 
   std::optional<Rounds> rounds_;  // None until the start.
   nanoseconds next_survey_at_{};
